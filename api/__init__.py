@@ -1,0 +1,1 @@
+"""Array programs with NumPy and second-order combinators, compiled to GPU kernels."""

@@ -1,0 +1,137 @@
+"""Build programs statement by statement, with fresh names and inferred types."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
+from soac.ir.errors import CompileError, Location
+from soac.ir.nodes import (
+    Apply,
+    Assert,
+    Body,
+    Cast,
+    Exp,
+    Failure,
+    Hist,
+    If,
+    Index,
+    Lambda,
+    Map,
+    Monoid,
+    Reduce,
+    Scan,
+    Scatter,
+    Stm,
+)
+from soac.ir.ops import OPS
+from soac.ir.types import I64, Array, Atom, Scalar, Type, Var, element_of
+
+
+class Names:
+    """A supply of names that are not taken yet, each as near to its hint as it can be."""
+
+    def __init__(self, taken: Iterable[str] = ()) -> None:
+        self._taken = set(taken)
+        self._next: dict[str, int] = {}
+
+    def fresh(self, hint: str) -> str:
+        name = stem = re.sub(r"^[\d_]+|[^A-Za-z0-9_]|(_\d+)+$", "", hint).lstrip("_0123456789") or "t"
+        while name in self._taken:
+            self._next[stem] = self._next.get(stem, 0) + 1
+            name = f"{stem}_{self._next[stem]}"
+        self._taken.add(name)
+        return name
+
+
+def result_types(exp: Exp, location: Location | None = None) -> tuple[Type, ...]:
+    """The types of an expression's results."""
+
+    def arrays(shape: tuple[Atom, ...], elements: Sequence[Atom]) -> tuple[Type, ...]:
+        return tuple(Array(element_of(x), shape) for x in elements)
+
+    match exp:
+        case Apply(op, args):
+            types = [element_of(x) for x in args]
+            if op not in OPS or (result := OPS[op].result_type(types)) is None:
+                raise CompileError(f"there is no operation {op}({', '.join(map(str, types))})", location)
+            return (result,)
+        case Cast(_, to):
+            return (to,)
+        case Index(array):
+            return (element_of(array),)
+        case If(_, then):
+            return tuple(x.type for x in then.results)
+        case Map(shape, body):
+            return arrays(shape, body.body.results)
+        case Reduce(shape, body, op):
+            return (*(x.type for x in op.neutral), *arrays(shape, body.body.results[len(op.neutral) :]))
+        case Scan(shape, post=post):
+            return arrays(shape, post.body.results)
+        case Hist(dest=dest) | Scatter(dest=dest):
+            return tuple(x.type for x in dest)
+    return ()
+
+
+class Builder:
+    """Collects statements into the innermost open body. Each gets the current `location`."""
+
+    def __init__(self, names: Names | None = None) -> None:
+        self.names = names or Names()
+        self.location: Location | None = None
+        self.stms: list[Stm] = []
+
+    def var(self, hint: str, type: Type) -> Var:
+        return Var(self.names.fresh(hint), type)
+
+    def emit(self, exp: Exp, hint: str = "t") -> tuple[Var, ...]:
+        targets = tuple(self.var(hint, type) for type in result_types(exp, self.location))
+        self.stms.append(Stm(targets, exp, self.location))
+        return targets
+
+    def apply(self, op: str, *args: Atom) -> Var:
+        return self.emit(Apply(op, args))[0]
+
+    def cast(self, value: Atom, to: Scalar) -> Atom:
+        return value if value.type is to else self.emit(Cast(value, to))[0]
+
+    def index(self, array: Var, *indices: Atom) -> Var:
+        return self.emit(Index(array, indices), array.name)[0]
+
+    def check(self, condition: Atom, error: type[Exception], message: str, *values: Atom) -> None:
+        self.emit(Assert(condition, Failure(error.__name__, message), values))
+
+    @contextmanager
+    def block(self) -> Iterator[list[Stm]]:
+        """Collect statements apart from those around them."""
+        outer, self.stms = self.stms, []
+        try:
+            yield self.stms
+        finally:
+            self.stms = outer
+
+    def body(self, build: Callable[[], Sequence[Atom]]) -> Body:
+        with self.block() as stms:
+            results = tuple(build())
+        return Body(tuple(stms), results)
+
+    def function(self, params: Sequence[Var], build: Callable[..., Sequence[Atom]]) -> Lambda:
+        """The lambda that `build(*params)` spells out."""
+        return Lambda(tuple(params), self.body(lambda: build(*params)))
+
+    def indexed(self, rank: int, build: Callable[..., Sequence[Atom]]) -> Lambda:
+        """The body of a combinator: `build` takes an index for each axis."""
+        return self.function([self.var("ijk"[axis % 3], I64) for axis in range(rank)], build)
+
+    def monoid(
+        self, neutral: Sequence[Atom], build: Callable[..., Sequence[Atom]], commutative: bool = False
+    ) -> Monoid:
+        """An operator: `build` takes the left operand's fields, then the right one's."""
+        params = [self.var(side, x.type) for side in "ab" for x in neutral]
+        return Monoid(self.function(params, build), tuple(neutral), commutative)
+
+    def plain_post(self, op: Monoid) -> Lambda:
+        """The `post` of a scan that gives its folds as they are."""
+        params = [self.var("i", I64), *(self.var("fold", x.type) for x in op.neutral)]
+        return self.function(params, lambda _, *folds: folds)

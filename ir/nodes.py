@@ -1,0 +1,172 @@
+"""The nodes of the IR: immutable, in A-normal form.
+
+A combinator takes no input arrays. Its body is a function of an index, and reads what it needs with `Index`. So
+`iota`, `replicate`, slices, transposes and broadcasts are all a `Map`, and fusing through them is substitution.
+"""
+
+from __future__ import annotations
+
+import builtins
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from soac.ir.errors import Location, explain
+from soac.ir.types import Atom, Scalar, Var
+
+
+@dataclass(frozen=True, slots=True)
+class Apply:
+    """One of the scalar operations of `OPS`."""
+
+    op: str
+    args: tuple[Atom, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Cast:
+    """A scalar converted to another type."""
+
+    value: Atom
+    to: Scalar
+
+
+@dataclass(frozen=True, slots=True)
+class Index:
+    """One element of an array. The `i64` indices must be in bounds: an earlier `Assert` checks, where one is needed."""
+
+    array: Var
+    indices: tuple[Atom, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Failure:
+    """An exception to raise: a built-in class by name, and a `str.format` template with a `{}` for each value."""
+
+    error: str
+    message: str
+
+    def exception(self, values: Sequence[object], location: Location | None) -> Exception:
+        error: type[Exception] = getattr(builtins, self.error)
+        return error(explain(self.message.format(*values), location))
+
+
+@dataclass(frozen=True, slots=True)
+class Assert:
+    """Fail unless the condition holds. It guards the statements after it. The values are real scalars."""
+
+    condition: Atom
+    failure: Failure
+    values: tuple[Atom, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class If:
+    """The results of one of two bodies, with the types of the first.
+
+    The sizes in those types are bound outside. The second body's are the same, or equal by an earlier `Assert`.
+    """
+
+    condition: Atom
+    then: Body
+    otherwise: Body
+
+
+@dataclass(frozen=True, slots=True)
+class Soac:
+    """What the combinators share: `body` gives scalars at each index of `shape`, whose sizes are not negative."""
+
+    shape: tuple[Atom, ...]
+    body: Lambda
+
+
+@dataclass(frozen=True, slots=True)
+class Map(Soac):
+    """One array for each result of the body."""
+
+
+@dataclass(frozen=True, slots=True)
+class Reduce(Soac):
+    """The left fold of the body's first results, in row-major order from `op.neutral`; then an array for each other."""
+
+    op: Monoid
+
+
+@dataclass(frozen=True, slots=True)
+class Scan(Soac):
+    """The running folds of the body's first results along one dimension, from `op.neutral`.
+
+    `post` takes the index, the fold there and the body's other results; there is one array for each of its results.
+    With `reverse`, the fold at `i` is `x[i] op x[i + 1] op ... op neutral`.
+    """
+
+    op: Monoid
+    post: Lambda
+    exclusive: bool = False
+    reverse: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Hist(Soac):
+    """Copies of `dest`, with each value combined into its bin by a commutative operator.
+
+    The body gives an `i64` index for each axis of `dest`, then the values. An index outside `dest` is ignored.
+    """
+
+    dest: tuple[Var, ...]
+    op: Monoid
+
+
+@dataclass(frozen=True, slots=True)
+class Scatter(Soac):
+    """Copies of `dest` with values written. The body is as `Hist`'s. Among duplicates, any one wins whole."""
+
+    dest: tuple[Var, ...]
+
+
+Exp: TypeAlias = Apply | Cast | Index | Assert | If | Soac
+
+
+@dataclass(frozen=True, slots=True)
+class Stm:
+    """Bind the results of an expression."""
+
+    targets: tuple[Var, ...]
+    exp: Exp
+    location: Location | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Body:
+    """Statements in order, and their results."""
+
+    stms: tuple[Stm, ...]
+    results: tuple[Atom, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Lambda:
+    """A function from scalars to scalars. It may use any variable in scope."""
+
+    params: tuple[Var, ...]
+    body: Body
+
+
+@dataclass(frozen=True, slots=True)
+class Monoid:
+    """An associative operator on tuples: `combine` takes the left operand's fields, then the right one's."""
+
+    combine: Lambda
+    neutral: tuple[Atom, ...]
+    commutative: bool = False
+    """Known to be so, by the user's word or the compiler's proof."""
+
+
+@dataclass(frozen=True, slots=True)
+class Program:
+    """An entry point. The arguments' shapes bind `sizes`; a size that occurs twice, or a constant one, must agree."""
+
+    name: str
+    sizes: tuple[Var, ...]
+    params: tuple[Var, ...]
+    body: Body

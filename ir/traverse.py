@@ -1,0 +1,168 @@
+"""Generic walks over the IR, so that a pass names only the nodes that it cares about."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+
+from soac.ir.builder import Builder, Names, result_types
+from soac.ir.nodes import (
+    Apply,
+    Assert,
+    Body,
+    Cast,
+    Exp,
+    Hist,
+    If,
+    Index,
+    Lambda,
+    Monoid,
+    Program,
+    Reduce,
+    Scan,
+    Scatter,
+    Soac,
+    Stm,
+)
+from soac.ir.types import Atom, Type, Var
+
+
+def lambdas(exp: Exp) -> tuple[Lambda, ...]:
+    """The bodies directly inside an expression. A branch counts as a lambda of no parameters."""
+    match exp:
+        case If(_, then, otherwise):
+            return Lambda((), then), Lambda((), otherwise)
+        case Scan():
+            return exp.body, exp.op.combine, exp.post
+        case Reduce() | Hist():
+            return exp.body, exp.op.combine
+        case Soac():
+            return (exp.body,)
+    return ()
+
+
+def operands(exp: Exp) -> tuple[Atom, ...]:
+    """The atoms that an expression uses outside its lambdas."""
+    match exp:
+        case Apply(_, args):
+            return args
+        case Cast(value):
+            return (value,)
+        case Index(array, indices):
+            return array, *indices
+        case Assert(condition, _, values):
+            return condition, *values
+        case If(condition):
+            return (condition,)
+    dest = exp.dest if isinstance(exp, Hist | Scatter) else ()
+    return *exp.shape, *dest, *(exp.op.neutral if isinstance(exp, Reduce | Scan | Hist) else ())
+
+
+def rebuild(exp: Exp, atom: Callable[[Atom], Atom], inner: Callable[[Lambda], Lambda]) -> Exp:
+    """An expression with each of its `operands` and `lambdas` replaced."""
+
+    def atoms(xs: Sequence[Atom]) -> tuple[Atom, ...]:
+        return tuple(map(atom, xs))
+
+    def array(x: Var) -> Var:
+        assert isinstance(new := atom(x), Var)
+        return new
+
+    match exp:
+        case Apply(op, args):
+            return Apply(op, atoms(args))
+        case Cast(value, to):
+            return Cast(atom(value), to)
+        case Index(source, indices):
+            return Index(array(source), atoms(indices))
+        case Assert(condition, failure, values):
+            return Assert(atom(condition), failure, atoms(values))
+        case If(condition):
+            return If(atom(condition), *(inner(branch).body for branch in lambdas(exp)))
+    exp = replace(exp, shape=atoms(exp.shape), body=inner(exp.body))
+    if isinstance(exp, Reduce | Scan | Hist):
+        exp = replace(exp, op=Monoid(inner(exp.op.combine), atoms(exp.op.neutral), exp.op.commutative))
+    if isinstance(exp, Hist | Scatter):
+        exp = replace(exp, dest=tuple(map(array, exp.dest)))
+    return replace(exp, post=inner(exp.post)) if isinstance(exp, Scan) else exp
+
+
+def walk(stms: Sequence[Stm]) -> Iterator[Stm]:
+    """Every statement, at any depth, in order."""
+    for stm in stms:
+        yield stm
+        for inner in lambdas(stm.exp):
+            yield from walk(inner.body.stms)
+
+
+def free_vars(exp: Exp) -> list[Var]:
+    """The variables that an expression uses and does not bind, in order of first use."""
+    used: list[Atom] = []
+    bound: set[Var] = set()
+    for stm in walk([Stm((), exp)]):
+        used += operands(stm.exp)
+        bound.update(stm.targets)
+        for inner in lambdas(stm.exp):
+            used += inner.body.results
+            bound.update(inner.params)
+    return [x for x in dict.fromkeys(x for x in used if isinstance(x, Var)) if x not in bound]
+
+
+def contains(stms: Sequence[Stm], *kinds: type[Exp]) -> bool:
+    """Whether an expression of one of these kinds occurs at any depth."""
+    return any(isinstance(stm.exp, kinds) for stm in walk(stms))
+
+
+def names_of(program: Program) -> Names:
+    """A supply of names that the program does not use."""
+    bound = [*program.sizes, *program.params]
+    for stm in walk(program.body.stms):
+        bound += stm.targets
+        bound += (param for inner in lambdas(stm.exp) for param in inner.params)
+    return Names(x.name for x in bound)
+
+
+class Rewriter:
+    """Copies code into a builder, substituting as it goes. A pass overrides `stm` to do more than copy."""
+
+    def __init__(self, builder: Builder, *, rename: bool = False) -> None:
+        self.builder = builder
+        self.rename = rename
+        self.substitution: dict[Var, Atom] = {}
+
+    def atom(self, x: Atom) -> Atom:
+        return self.substitution.get(x, x) if isinstance(x, Var) else x
+
+    def bind(self, old: Var, type: Type) -> Var:
+        new = self.substitution[old] = self.builder.var(old.name, type) if self.rename else Var(old.name, type)
+        return new
+
+    def alias(self, targets: Sequence[Var], values: Sequence[Atom]) -> None:
+        """From now on, use the values in place of the targets."""
+        self.substitution.update(zip(targets, values, strict=True))
+
+    def keep(self, stm: Stm, exp: Exp) -> tuple[Var, ...]:
+        """Emit an expression that is already rewritten in the place of a statement."""
+        types = result_types(exp, stm.location)
+        targets = tuple(self.bind(old, type) for old, type in zip(stm.targets, types, strict=True))
+        self.builder.stms.append(Stm(targets, exp, stm.location))
+        return targets
+
+    def stm(self, stm: Stm) -> None:
+        self.keep(stm, rebuild(stm.exp, self.atom, self.function))
+
+    def splice(self, body: Body) -> tuple[Atom, ...]:
+        """Emit a body's statements where the builder stands, and give its results."""
+        for stm in body.stms:
+            self.builder.location = stm.location
+            self.stm(stm)
+        return tuple(map(self.atom, body.results))
+
+    def call(self, function: Lambda, args: Sequence[Atom]) -> tuple[Atom, ...]:
+        self.alias(function.params, args)
+        return self.splice(function.body)
+
+    def function(self, function: Lambda) -> Lambda:
+        params = tuple(self.bind(x, x.type) for x in function.params)
+        return Lambda(params, self.builder.body(lambda: self.splice(function.body)))
+
+    def program(self, program: Program) -> Program:
+        return replace(program, body=self.builder.body(lambda: self.splice(program.body)))

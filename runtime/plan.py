@@ -1,0 +1,213 @@
+"""A compiled program as plain data: its kernels, and the steps by which the host runs them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+from soac.ir.errors import Location
+from soac.ir.nodes import Failure
+from soac.ir.types import Scalar
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    """Arithmetic on Python's own integers and booleans, which do not overflow: grids, byte counts, thresholds."""
+
+    op: Literal["+", "-", "*", "//", "<<", "<=", "==", "and", "or", "min", "max", "bit_length"]
+    args: tuple[Term, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Compute:
+    """An operation of the IR with the IR's meaning, or `"cast"` to `result`, on operands of the given types."""
+
+    op: str
+    args: tuple[Term, ...]
+    types: tuple[Scalar, ...]
+    result: Scalar
+
+
+@dataclass(frozen=True, slots=True)
+class Resident:
+    """How many groups of a kernel the whole device runs at once, each with this much dynamic shared memory."""
+
+    kernel: int
+    shared: Term = 0
+
+
+@dataclass(frozen=True, slots=True)
+class CacheBytes:
+    """The size of the device's last-level cache."""
+
+
+Term: TypeAlias = str | bool | int | float | complex | Call | Compute | Resident | CacheBytes
+"""A value on the host. A string is the name of one. Scalars are held as Python's own, whatever their type."""
+
+
+@dataclass(frozen=True, slots=True)
+class Let:
+    """Name a value, or give a buffer a second name. Both sides of a `Branch` may bind one name."""
+
+    name: str
+    value: Term
+
+
+@dataclass(frozen=True, slots=True)
+class Site:
+    """A check in the program: what it raises, where, and the types of the values in its message."""
+
+    failure: Failure
+    location: Location | None
+    types: tuple[Scalar, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Check:
+    """Raise at once unless the condition holds."""
+
+    condition: Term
+    site: Site
+    values: tuple[Term, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Allocate:
+    """A buffer from the pool, aligned to 16 bytes at least, with unspecified contents. It may be empty."""
+
+    name: str
+    nbytes: Term
+
+
+@dataclass(frozen=True, slots=True)
+class Release:
+    """Drop a name of a buffer. The buffer returns to the pool with its last name."""
+
+    name: str
+
+
+@dataclass(frozen=True, slots=True)
+class Copy:
+    """Copy bytes between the starts of two buffers."""
+
+    dest: str
+    source: str
+    nbytes: Term
+
+
+@dataclass(frozen=True, slots=True)
+class Read:
+    """Wait for the lane, raise the call's failure if it has one, and bring a buffer's one scalar to the host."""
+
+    name: str
+    buffer: str
+    type: Scalar
+
+
+@dataclass(frozen=True, slots=True)
+class Tags:
+    """Bind `name` to the lane's buffer of at least `count` 64-bit words, and `epoch` to a fresh number.
+
+    The upper half of each word is a tag, `2 * epoch` or `2 * epoch + 1`, written by the kernel that was given that
+    epoch. Epochs lie in `1 <= epoch < 2**31`, and no word holds a fresh one, so no launch has to clear the buffer.
+    """
+
+    name: str
+    epoch: str
+    count: Term
+
+
+@dataclass(frozen=True, slots=True)
+class Launch:
+    """Run a kernel, unless `groups` is 0. `args` match its parameters; a buffer is passed as its address."""
+
+    kernel: int
+    groups: Term
+    args: tuple[Term, ...]
+    shared: Term = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Branch:
+    """Take one of two lists of steps."""
+
+    condition: Term
+    then: tuple[Step, ...]
+    otherwise: tuple[Step, ...]
+
+
+Step: TypeAlias = Let | Check | Allocate | Release | Copy | Read | Tags | Launch | Branch
+
+FAILURE = "failure"
+"""The name of the call's failure record, bound if the program has `sites`.
+
+It is `1 + max(len(site.types))` 64-bit words, zero at the start of the call. The first check that fails sets word 0 to
+its site's position plus one; the other words hold the bits of its values in their low bytes.
+"""
+
+ZEROS = "zeros"
+"""The name of the lane's `ZERO_WORDS` 32-bit words for counters and locks. Every kernel leaves them as zero."""
+
+ZERO_WORDS = 1 << 16
+
+
+@dataclass(frozen=True, slots=True)
+class KernelSpec:
+    """What the host must know to launch a kernel."""
+
+    name: str
+    kind: str
+    group_size: int
+    params: tuple[Scalar | None, ...]
+    """`None` is an address. A scalar is never complex; `f16` is passed as its bits, and `bool` as a byte."""
+    atomics: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Binary:
+    """One kernel, built for one architecture."""
+
+    ptx: str
+    cubin: Callable[[], bytes]
+    """Assembles on demand, since the virtual GPU needs none."""
+
+
+@dataclass(frozen=True, slots=True)
+class Parameter:
+    """An argument: a scalar on the host if `shape` is `None`, else an array on the device, which may be 0-d.
+
+    A string in `shape` is bound by its first occurrence, and every other entry must agree with the argument.
+    A dense array is in C order and aligned to 16 bytes. Any other has `strides`: the names for its strides in elements.
+    """
+
+    name: str
+    element: Scalar
+    shape: tuple[str | int, ...] | None
+    strides: tuple[str, ...] | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    """A dense array in a buffer that is no argument's; a scalar is a 0-d one."""
+
+    buffer: str
+    element: Scalar
+    shape: tuple[Term, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class CompiledProgram:
+    """All that the runtime knows of a program. Names are ASCII identifiers, but may be Python's keywords."""
+
+    name: str
+    params: tuple[Parameter, ...]
+    steps: tuple[Step, ...]
+    results: tuple[Result, ...]
+    kernels: tuple[KernelSpec, ...]
+    sites: tuple[Site, ...]
+    """The checks inside kernels."""
+
+
+Fetch: TypeAlias = Callable[[int], Binary]
+"""Builds the kernel at a position of `CompiledProgram.kernels`. It is called when that kernel is first needed."""
