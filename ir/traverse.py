@@ -63,7 +63,8 @@ def rebuild(exp: Exp, atom: Callable[[Atom], Atom], inner: Callable[[Lambda], La
         return tuple(map(atom, xs))
 
     def array(x: Var) -> Var:
-        assert isinstance(new := atom(x), Var)
+        new = atom(x)
+        assert isinstance(new, Var)
         return new
 
     match exp:
