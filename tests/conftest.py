@@ -1,0 +1,43 @@
+import os
+
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, settings
+
+import soac
+
+_relaxed = {"deadline": None, "suppress_health_check": list(HealthCheck), "print_blob": True}
+settings.register_profile("quick", max_examples=60, derandomize=True, database=None, **_relaxed)
+settings.register_profile("long", max_examples=2000, derandomize=False, **_relaxed)
+settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
+
+
+def pytest_addoption(parser):
+    parser.addoption("--devices", default="python,interp,vgpu", help="comma-separated devices to test on")
+
+
+def pytest_generate_tests(metafunc):
+    devices = metafunc.config.getoption("devices").split(",")
+    if "device" in metafunc.fixturenames:
+        metafunc.parametrize("device", devices, indirect=True)
+    if "gpu" in metafunc.fixturenames:
+        metafunc.parametrize("gpu", [name for name in devices if name.startswith(("vgpu", "cuda"))], indirect=True)
+
+
+@pytest.fixture
+def device(request):
+    """Each device under test in turn, as the current one."""
+    with soac.device(request.param), np.errstate(all="ignore"):
+        yield request.param
+
+
+@pytest.fixture
+def gpu(request):
+    """Each device under test that runs kernels."""
+    with soac.device(request.param), np.errstate(all="ignore"):
+        yield request.param
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(2718)
