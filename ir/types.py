@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 from enum import Enum
+from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -30,9 +31,12 @@ class Scalar(Enum):
     C128 = "c128"
 
     def __init__(self, text: str) -> None:
-        self.dtype: np.dtype[Any] = np.dtype(text if text == "bool" else f"{text[0]}{int(text[1:]) // 8}")
-        self.kind: str = self.dtype.kind
-        self.size: int = self.dtype.itemsize
+        self.kind = text[0]
+        self.size = 1 if text == "bool" else int(text[1:]) // 8
+
+    @cached_property
+    def dtype(self) -> np.dtype[Any]:
+        return np.dtype(f"{self.kind}{self.size}")
 
     def __str__(self) -> str:
         return self.value
