@@ -170,3 +170,8 @@ class Program:
     sizes: tuple[Var, ...]
     params: tuple[Var, ...]
     body: Body
+
+    def __str__(self) -> str:
+        from soac.ir.printer import show_program  # The printer matches on these classes, so it is imported after them.
+
+        return show_program(self)

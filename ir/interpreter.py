@@ -1,0 +1,155 @@
+"""The meaning of programs, one element at a time. Every device must agree with it.
+
+Each statement becomes a closure once, so that a body that runs at every index is not taken apart at every index.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from itertools import accumulate, product
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from soac.ir.arguments import bind_arguments
+from soac.ir.errors import Location, explain
+from soac.ir.nodes import Apply, Assert, Cast, Hist, If, Index, Lambda, Map, Program, Reduce, Scan, Scatter, Soac, Stm
+from soac.ir.ops import OPS, Values, apply_cast
+from soac.ir.traverse import lambdas, operands
+from soac.ir.types import Atom, Const, element_of
+
+Value: TypeAlias = Any
+"""A NumPy scalar or array: which, and of what dtype, the program's types say."""
+Row: TypeAlias = Sequence[Value]
+Function: TypeAlias = Callable[..., Row]
+
+
+def interpret(program: Program, *args: object) -> Value:
+    """Run a well-typed program on NumPy values. Gives its one result, or a tuple of any other number."""
+    results = run(program, args)
+    return results[0] if len(results) == 1 else results
+
+
+def run(program: Program, args: Sequence[object]) -> tuple[Value, ...]:
+    """Run a well-typed program, and give its results as a tuple."""
+    with np.errstate(all="ignore"):
+        bound = bind_arguments(program, args)
+        main = _Machine().function(Lambda(tuple(bound), program.body))
+        return tuple(main(*(value if value.ndim else value[()] for value in bound.values())))
+
+
+class _Machine:
+    """One slot for each atom is enough, since a name is bound once and nothing recurs."""
+
+    def __init__(self) -> None:
+        self._slots: dict[Atom, int] = {}
+        self._values: list[Value] = []
+
+    def slots(self, atoms: Sequence[Atom]) -> list[int]:
+        for x in atoms:
+            if x not in self._slots:
+                self._slots[x] = len(self._values)
+                self._values.append(x.type.dtype.type(x.value) if isinstance(x, Const) else None)
+        return [self._slots[x] for x in atoms]
+
+    def function(self, function: Lambda) -> Function:
+        values, read = self._values, self._values.__getitem__
+        params, results = self.slots(function.params), self.slots(function.body.results)
+        steps = [(self.slots(stm.targets), self.stm(stm), self.slots(operands(stm.exp))) for stm in function.body.stms]
+
+        def call(*args: Value) -> Row:
+            for slot, value in zip(params, args, strict=True):
+                values[slot] = value
+            for targets, compute, sources in steps:
+                for position, value in enumerate(compute(*map(read, sources))):
+                    values[targets[position]] = value
+            return tuple(map(read, results))
+
+        return call
+
+    def stm(self, stm: Stm) -> Function:
+        """A function from the values of the statement's `operands` to its results."""
+        exp, location = stm.exp, stm.location
+        inner = [self.function(function) for function in lambdas(exp)]
+        match exp:
+            case Apply(op):
+                compute = OPS[op].compute
+                return lambda *args: (compute(*args)[()],)
+            case Cast(_, to):
+                return lambda value: (apply_cast(np.asarray(value), to)[()],)
+            case Index():
+                return lambda array, *index: (_element(array, index, location),)
+            case Assert(_, failure):
+
+                def check(condition: Value, *values: Value) -> Row:
+                    if not condition:
+                        raise failure.exception([value.item() for value in values], location)
+                    return ()
+
+                return check
+            case If():
+                return lambda condition: inner[0]() if condition else inner[1]()
+        rank = len(exp.shape)
+        return lambda *args: _combinator(stm, exp, inner, tuple(map(int, args[:rank])), args[rank:])
+
+
+def _inside(index: Row, shape: Sequence[int]) -> bool:
+    return all(0 <= i < size for i, size in zip(index, shape, strict=True))
+
+
+def _element(array: Values, index: Row, location: Location | None) -> Value:
+    if not _inside(index, array.shape):
+        raise IndexError(explain(f"index {list(map(int, index))} is out of bounds for shape {array.shape}", location))
+    return array[tuple(index)]
+
+
+def _combinator(stm: Stm, exp: Soac, functions: Sequence[Function], shape: tuple[int, ...], rest: Row) -> Row:
+    """`functions` are the combinator's `lambdas`, and `rest` its destinations and then its neutral element."""
+    if min(shape) < 0:
+        raise ValueError(explain(f"the shape {shape} has a negative size", stm.location))
+    indices = list(product(*(np.arange(size, dtype=np.int64) for size in shape))) if all(shape) else []
+    rows = [functions[0](*index) for index in indices]
+    width = len(rest)
+
+    def arrays(rows: Sequence[Row], first: int = 0) -> Row:
+        fields = list(enumerate(stm.targets))[first:]
+        return [np.array([row[k] for row in rows], element_of(x).dtype).reshape(shape) for k, x in fields]
+
+    match exp:
+        case Map():
+            return arrays(rows)
+        case Reduce():
+            total = functions[1](*rest, *_tree(functions[1], [row[:width] for row in rows])) if rows else rest
+            return *total, *arrays(rows, width)
+        case Scan():
+            folds = _scan(exp, functions[1], rest, [row[:width] for row in rows])
+            steps = zip(indices, folds, rows, strict=True)
+            return arrays([functions[2](*index, *fold, *row[width:]) for index, fold, row in steps])
+        case Hist():
+            return _update(rest[: len(exp.dest)], rows, functions[1])
+    assert isinstance(exp, Scatter)
+    return _update(rest, rows, lambda *old_and_new: old_and_new[width:])
+
+
+def _tree(combine: Function, items: Sequence[Row]) -> Row:
+    """Combine in order, by halves, which keeps a sum of floats accurate."""
+    if len(items) == 1:
+        return items[0]
+    half = len(items) // 2
+    return combine(*_tree(combine, items[:half]), *_tree(combine, items[half:]))
+
+
+def _scan(exp: Scan, combine: Function, neutral: Row, items: Sequence[Row]) -> Sequence[Row]:
+    def step(fold: Row, item: Row) -> Row:
+        return combine(*item, *fold) if exp.reverse else combine(*fold, *item)
+
+    direction = -1 if exp.reverse else 1
+    folds = list(accumulate(items[::direction], step, initial=neutral))
+    return (folds[:-1] if exp.exclusive else folds[1:])[::direction]
+
+
+def _update(dest: Sequence[Values], rows: Iterable[Row], combine: Function) -> Row:
+    copies, rank = [np.array(array, order="C") for array in dest], dest[0].ndim
+    for row in rows:
+        if _inside(index := tuple(row[:rank]), dest[0].shape):
+            for array, value in zip(copies, combine(*(array[index] for array in copies), *row[rank:]), strict=True):
+                array[index] = value
+    return copies
