@@ -1,0 +1,1 @@
+"""Imp to Numba CUDA text, and that to PTX and cubin."""
