@@ -119,8 +119,8 @@ class _Checker:
             self._location = stm.location or location
             self.stm(stm)
         self._sizes, self._location = sizes, location
-        for x in body.results:
-            self.use(x)
+        for result in body.results:
+            self.use(result)
         while len(self._scope) > depth:
             self._scope.popitem()
 
