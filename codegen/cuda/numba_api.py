@@ -15,7 +15,8 @@ from numba.cuda import cgutils, libdevice, types
 from numba.cuda.core.imputils import RefType, iternext_impl
 from numba.cuda.cudadecl import registry as typing_registry
 from numba.cuda.cudaimpl import registry as lowering_registry
-from numba.cuda.extending import models, register_model
+from numba.cuda.datamodel import models
+from numba.cuda.extending import register_model
 from numba.cuda.typing.templates import AbstractTemplate, signature
 
 __all__ = ["Call", "SharedPointer", "Span", "compile_ptx", "cuda", "libdevice", "primitive", "types"]
