@@ -1,0 +1,194 @@
+"""The driver of NVIDIA GPUs. It works in each device's primary context, which torch, CuPy and JAX use too."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import weakref
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from cuda.bindings import driver as cu
+
+from soac.ir.errors import DeviceError, OutOfMemory
+from soac.runtime.driver import SLOT, Bytes, Event, Facts, Stream
+from soac.runtime.plan import Binary, KernelSpec
+
+_FORKED = "CUDA cannot be used in a process forked from one that used it\nhelp: use the 'spawn' start method"
+_OLDEST = 13000
+
+
+def _checked(function: Callable[..., tuple[Any, ...]], *args: object) -> Any:
+    """Call a binding, which returns a status and then its result, if it has one."""
+    status, *results = function(*args)
+    if status:
+        error = OutOfMemory if status == cu.CUresult.CUDA_ERROR_OUT_OF_MEMORY else DeviceError
+        text = cu.cuGetErrorString(status)[1] or b"unknown error"
+        raise error(f"{function.__name__} failed with {status.name}: {text.decode()}")
+    return results[0] if results else None
+
+
+def device_count() -> int:
+    """Start the driver and count its GPUs; `DeviceError` says what is missing if there is none."""
+    try:
+        (status,) = cu.cuInit(0)
+    except (RuntimeError, OSError) as error:
+        raise DeviceError("the NVIDIA driver (libcuda) is not installed") from error
+    if status == cu.CUresult.CUDA_ERROR_NO_DEVICE:
+        raise DeviceError("the NVIDIA driver finds no GPU; check nvidia-smi and CUDA_VISIBLE_DEVICES")
+    if status == cu.CUresult.CUDA_ERROR_NOT_INITIALIZED:
+        raise DeviceError(_FORKED)
+    if status:
+        raise DeviceError(f"the NVIDIA driver does not start: {status.name}")
+    if (version := _checked(cu.cuDriverGetVersion)) < _OLDEST:
+        raise DeviceError(
+            f"the NVIDIA driver supports CUDA {version // 1000}.{version % 1000 // 10}, "
+            "but soac needs CUDA 13 (driver 580 or later)"
+        )
+    return int(_checked(cu.cuDeviceGetCount))
+
+
+class CudaDriver:
+    """One GPU. See `Driver` for the methods."""
+
+    def __init__(self, ordinal: int) -> None:
+        self._ordinal, self.forked = ordinal, False
+        os.register_at_fork(after_in_child=lambda: setattr(self, "forked", True))
+        self._device = _checked(cu.cuDeviceGet, ordinal)
+        self._context = _checked(cu.cuDevicePrimaryCtxRetain, self._device)
+        self.facts = Facts(
+            model=_checked(cu.cuDeviceGetName, 256, self._device).partition(b"\0")[0].decode(),
+            arch=f"sm_{self.attribute('COMPUTE_CAPABILITY_MAJOR')}{self.attribute('COMPUTE_CAPABILITY_MINOR')}",
+            multiprocessors=self.attribute("MULTIPROCESSOR_COUNT"),
+            memory=_checked(cu.cuDeviceTotalMem, self._device),
+            cache=self.attribute("L2_CACHE_SIZE"),
+            virtual=False,
+        )
+
+    def attribute(self, name: str) -> int:
+        """A `CU_DEVICE_ATTRIBUTE`."""
+        attribute = getattr(cu.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
+        return int(_checked(cu.cuDeviceGetAttribute, attribute, self._device))
+
+    def call(self, function: Callable[..., tuple[Any, ...]], *args: object) -> Any:
+        """Call a binding in this device's context. The thread's own is put back: it is torch's current device."""
+        if self.forked:
+            raise DeviceError(_FORKED)
+        if self._ordinal == 0 and not int(_checked(cu.cuCtxGetCurrent)):
+            # To other libraries no context means device 0 already, and launches are quickest in the current one.
+            _checked(cu.cuCtxSetCurrent, self._context)
+        _checked(cu.cuCtxPushCurrent, self._context)
+        try:
+            return _checked(function, *args)
+        finally:
+            cu.cuCtxPopCurrent()
+
+    def dispose(self, function: Callable[..., tuple[Any, ...]], resource: object) -> None:
+        """Give up a resource that no kernel uses any more. A broken context is reported by the next other call."""
+        with suppress(DeviceError):
+            self.call(cu.cuCtxSynchronize)
+            self.call(function, resource)
+
+    def load(self, spec: KernelSpec, binary: Binary) -> CudaFunction:
+        return CudaFunction(self, spec, self.call(cu.cuModuleLoadData, binary.cubin()))
+
+    def allocate(self, nbytes: int) -> int:
+        return int(self.call(cu.cuMemAlloc, nbytes))
+
+    def free(self, address: int) -> None:
+        self.dispose(cu.cuMemFree, address)
+
+    def upload(self, stream: Stream, address: int, source: Bytes) -> None:
+        self.call(cu.cuMemcpyHtoDAsync, address, source.ctypes.data, source.size, stream)
+        self.synchronize(stream)
+
+    def download(self, stream: Stream, dest: Bytes, address: int) -> None:
+        self.call(cu.cuMemcpyDtoHAsync, dest.ctypes.data, address, dest.size, stream)
+        self.synchronize(stream)
+
+    def copy(self, stream: Stream, dest: int, source: int, nbytes: int) -> None:
+        self.call(cu.cuMemcpyDtoDAsync, dest, source, nbytes, stream)
+
+    def zero(self, stream: Stream, address: int, nbytes: int) -> None:
+        self.call(cu.cuMemsetD8Async, address, 0, nbytes, stream)
+
+    def create_stream(self) -> Stream:
+        stream: Stream = self.call(cu.cuStreamCreate, int(cu.CUstream_flags.CU_STREAM_NON_BLOCKING))
+        return stream
+
+    def synchronize(self, stream: Stream) -> None:
+        self.call(cu.cuStreamSynchronize, stream)
+
+    def record(self, stream: Stream) -> Event:
+        event: Event = self.call(cu.cuEventCreate, int(cu.CUevent_flags.CU_EVENT_DEFAULT))
+        self.call(cu.cuEventRecord, event, stream)
+        return event
+
+    def wait(self, stream: Stream, event: Event) -> None:
+        self.call(cu.cuStreamWaitEvent, stream, event, 0)
+
+    def elapsed(self, start: Event, end: Event) -> float:
+        self.call(cu.cuEventSynchronize, end)
+        return float(self.call(cu.cuEventElapsedTime, start, end)) / 1000
+
+    def destroy(self, event: Event) -> None:
+        self.call(cu.cuEventDestroy, event)
+
+
+class _Arguments:
+    """Slots for a launch's parameters, and the table of pointers to them that the driver reads during the call."""
+
+    def __init__(self, count: int) -> None:
+        slots = (ctypes.c_uint64 * count)()
+        self._table = (ctypes.c_void_p * count)(*(ctypes.addressof(slots) + SLOT * i for i in range(count)))
+        self.slots = memoryview(slots).cast("B")
+        self.address = ctypes.addressof(self._table)
+
+
+class CudaFunction:
+    """A kernel and the module that holds it. See `Function` for the methods."""
+
+    def __init__(self, driver: CudaDriver, spec: KernelSpec, module: object) -> None:
+        weakref.finalize(self, driver.dispose, cu.cuModuleUnload, module).atexit = False
+        self._driver, self._spec = driver, spec
+        self._function = driver.call(cu.cuModuleGetFunction, module, spec.name.encode())
+        static = driver.call(
+            cu.cuFuncGetAttribute, cu.CUfunction_attribute.CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, self._function
+        )
+        self._allowed = driver.attribute("MAX_SHARED_MEMORY_PER_BLOCK") - static
+        self._most = driver.attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN") - static
+        # The launch releases the GIL, so threads must not share slots.
+        self._idle: list[_Arguments] = []
+
+    def _opt_in(self) -> None:
+        """Lift the limit of 48 KB of shared memory."""
+        limit = cu.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+        self._driver.call(cu.cuFuncSetAttribute, self._function, limit, self._most)
+        self._allowed = self._most
+
+    def occupancy(self, shared: int) -> int:
+        if shared > self._most:
+            return 0
+        if shared > self._allowed:
+            self._opt_in()
+        query = cu.cuOccupancyMaxActiveBlocksPerMultiprocessor
+        return int(self._driver.call(query, self._function, self._spec.group_size, shared))
+
+    def launch(self, stream: Stream, groups: int, shared: int, params: bytes) -> None:
+        if shared > self._allowed:
+            self._opt_in()
+        try:
+            arguments = self._idle.pop()
+        except IndexError:
+            arguments = _Arguments(len(self._spec.params))
+        arguments.slots[:] = params
+        call = (self._function, groups, 1, 1, self._spec.group_size, 1, 1, shared, stream, arguments.address, 0)
+        # The context is nearly always current. Where it is not, the driver refuses the launch and runs nothing.
+        if self._driver.forked or cu.cuLaunchKernel(*call)[0]:
+            try:
+                self._driver.call(cu.cuLaunchKernel, *call)
+            except DeviceError as error:
+                error.add_note(f"in {self._spec.name}, with {groups} groups and {shared} bytes of shared memory")
+                raise
+        self._idle.append(arguments)

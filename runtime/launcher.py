@@ -1,0 +1,227 @@
+"""Turns a host plan into one Python function, so that a warm call interprets nothing.
+
+Buffers are local variables, and Python's reference counts return them to the pool.
+"""
+
+from __future__ import annotations
+
+import functools
+import struct
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, TypeAlias, assert_never, cast
+
+from soac.ir.errors import DeviceError
+from soac.ir.types import Scalar
+from soac.runtime import plan
+from soac.runtime.arrays import DeviceArray
+from soac.runtime.driver import SLOT, Function
+from soac.runtime.plan import CompiledProgram, Fetch, KernelSpec, Parameter
+from soac.runtime.profiling import ACTIVE
+from soac.runtime.terms import Terms, variable
+
+if TYPE_CHECKING:
+    from soac.runtime.device import Device
+
+Launcher: TypeAlias = Callable[..., tuple[DeviceArray, ...]]
+"""Takes a `DeviceArray` for each array parameter and a Python scalar for each other, and does not wait."""
+
+_STRUCT_CODES = {"b": "?", "i": "bhiq", "u": "BHIQ", "f": " efd"}
+
+
+class _Kernels:
+    """A program's kernels on one device, each built and loaded when it is first needed."""
+
+    def __init__(self, device: Device, specs: tuple[KernelSpec, ...], fetch: Fetch) -> None:
+        self._driver, self._specs, self._fetch = device.lane.driver, specs, fetch
+        self._lock = threading.RLock()
+        self.loaded: list[Function | None] = [None] * len(specs)
+
+    def load(self, position: int) -> Function:
+        with self._lock:
+            function = self.loaded[position] or self._driver.load(self._specs[position], self._fetch(position))
+            self.loaded[position] = function
+            return function
+
+    def resident(self, position: int, shared: int) -> int:
+        """At least 1: a kernel that does not fit must fail at its launch, not be skipped for an empty grid."""
+        return max(1, self.load(position).occupancy(shared) * self._driver.facts.multiprocessors)
+
+
+def _slot(type: Scalar | None) -> str:
+    """The `struct` format of a kernel parameter."""
+    if type is None:
+        return "Q"
+    return f"{_STRUCT_CODES[type.kind][type.size.bit_length() - 1]}{SLOT - type.size}x"
+
+
+def _misfit(device: Device, param: Parameter, array: DeviceArray) -> Exception:
+    if array.home is not device:
+        return DeviceError(f"argument `{param.name}` is on {array.device}, but the call runs on {device.name}")
+    if array.dtype != param.element.dtype:
+        return TypeError(f"argument `{param.name}` holds {array.dtype}, but {param.element.dtype} is expected")
+    return ValueError(f"argument `{param.name}` is strided or misaligned, but this code is for dense arrays")
+
+
+def _mismatch(param: Parameter, array: DeviceArray, axis: int, expected: int, origin: str) -> Exception:
+    return ValueError(
+        f"argument `{param.name}` has shape {array.shape}, but its axis {axis} must have size {expected}{origin}"
+    )
+
+
+class _Writer:
+    """The text of a launcher, and the objects that it names."""
+
+    def __init__(self, device: Device, program: CompiledProgram) -> None:
+        self._device, self._program = device, program
+        self.terms = Terms()
+        self.lines: list[str] = []
+        self._depth = 0
+        with self._block(f"def call({', '.join(variable(param.name) for param in program.params)})"):
+            self._arguments()
+            self._body()
+
+    def _line(self, text: str) -> None:
+        self.lines.append("    " * self._depth + text)
+
+    @contextmanager
+    def _block(self, header: str) -> Iterator[None]:
+        self._line(f"{header}:")
+        self._depth += 1
+        start = len(self.lines)
+        yield
+        if len(self.lines) == start:
+            self._line("pass")
+        self._depth -= 1
+
+    def _tuple(self, terms: Sequence[plan.Term]) -> str:
+        return f"({''.join(f'{self.terms.write(term)}, ' for term in terms)})"
+
+    def _arguments(self) -> None:
+        """Check the arrays, bind their sizes and strides, and take over their failures."""
+        origins = {param.name: f", the value of `{param.name}`" for param in self._program.params}
+        arrays = [param for param in self._program.params if param.shape is not None]
+        for param in arrays:
+            self._array(param, origins)
+        outcomes = [f"{variable(param.name)}.outcome" for param in arrays]
+        self._line(f"outcome = {' or '.join(outcomes) or None}")
+        if len(outcomes) > 1:
+            self._line(f"if outcome: outcome = ledger.join({', '.join(outcomes)})")
+
+    def _array(self, param: Parameter, origins: dict[str, str]) -> None:
+        array, known = variable(param.name), self.terms.constant(param)
+        wrong = f"{array}.home is not device or {array}.dtype is not {self.terms.constant(param.element.dtype)}"
+        if param.strides is None:
+            wrong += f" or not {array}.dense"
+        self._line(f"if {wrong}: raise misfit(device, {known}, {array})")
+        targets, checks = [], []
+        for axis, size in enumerate(param.shape or ()):
+            if isinstance(size, str) and size not in origins:
+                origins[size] = f", as axis {axis} of `{param.name}` has"
+                targets.append(variable(size))
+            else:
+                targets.append(f"size{axis}")
+                expected, origin = self.terms.write(size), origins[size] if isinstance(size, str) else ""
+                error = f"mismatch({known}, {array}, {axis}, {expected}, {origin!r})"
+                checks.append(f"if size{axis} != {expected}: raise {error}")
+        for line in (f"[{', '.join(targets)}] = {array}.shape", *checks):
+            self._line(line)
+        if param.strides:
+            self._line(f"{self._tuple(param.strides)} = {array}.element_strides")
+
+    def _body(self) -> None:
+        program = self._program
+        self._line("profile = active_profile()")
+        if program.sites:
+            table = self.terms.constant(self._device.ledger.table(program.sites))
+            self._line(f"{variable(plan.FAILURE)} = outcome = ledger.open({table}, sites, outcome)")
+        self._line(f"{variable(plan.ZEROS)} = lane.zeros")
+        with self._block("try"):
+            self._steps(program.steps)
+        with self._block("except BaseException"):
+            if program.sites:
+                self._line("outcome.abandoned = True")
+            self._line("lane.recover()")
+            self._line("raise")
+        if program.sites:
+            with self._block("finally"):
+                self._line("ledger.pending.append(outcome)")
+        results = (
+            f"DeviceArray(device, {variable(result.buffer)}, {self._tuple(result.shape)}, "
+            f"{self.terms.constant(result.element.dtype)}, outcome), "
+            for result in program.results
+        )
+        self._line(f"return ({''.join(results)})")
+
+    def _steps(self, steps: Sequence[plan.Step]) -> None:
+        for step in steps:
+            self._step(step)
+
+    def _step(self, step: plan.Step) -> None:
+        write = self.terms.write
+        match step:
+            case plan.Let(name, value):
+                self._line(f"{variable(name)} = {write(value)}")
+            case plan.Check(condition, site, values):
+                error = self.terms.constant(functools.partial(site.failure.exception, location=site.location))
+                self._line(f"if not {write(condition)}: raise {error}({self._tuple(values)})")
+            case plan.Allocate(name, nbytes):
+                self._line(f"nbytes = {write(nbytes)}")
+                self._line(f"{variable(name)} = profile.allocate(lane, nbytes) if profile else allocate(nbytes)")
+            case plan.Release(name):
+                self._line(f"{variable(name)} = None")
+            case plan.Copy(dest, source, nbytes):
+                self._line(f"lane.copy({variable(dest)}.address, {variable(source)}.address, {write(nbytes)})")
+            case plan.Read(name, buffer, type):
+                self._line(f"ledger.{'check_running' if self._program.sites else 'check'}(outcome)")
+                data = f"lane.download({variable(buffer)}.address, {type.size})"
+                self._line(f"{variable(name)} = {data}.view({self.terms.constant(type.dtype)}).item()")
+            case plan.Tags(name, epoch, count):
+                self._line(f"{variable(name)}, {variable(epoch)} = lane.tags({write(count)})")
+            case plan.Launch():
+                self._launch(step)
+            case plan.Branch(condition, then, otherwise):
+                with self._block(f"if {write(condition)}"):
+                    self._steps(then)
+                with self._block("else"):
+                    self._steps(otherwise)
+            case _:
+                assert_never(step)
+
+    def _launch(self, step: plan.Launch) -> None:
+        spec, write = self._program.kernels[step.kernel], self.terms.write
+        pack = self.terms.constant(struct.Struct("<" + "".join(map(_slot, spec.params))).pack)
+        args = (
+            write(arg) + (".address" if type is None and isinstance(arg, str) else "")
+            for arg, type in zip(step.args, spec.params, strict=True)
+        )
+        with self._block(f"if groups := {write(step.groups)}"):
+            self._line(f"function = loaded[{step.kernel}] or load({step.kernel})")
+            self._line(f"shared, params = {write(step.shared)}, {pack}({', '.join(args)})")
+            self._line(f"if profile: profile.launch(lane, kernels[{step.kernel}], function, groups, shared, params)")
+            self._line("else: function.launch(stream, groups, shared, params)")
+
+
+def build_launcher(device: Device, program: CompiledProgram, fetch: Fetch) -> Launcher:
+    """The function that runs a program on a device."""
+    writer, kernels, lane = _Writer(device, program), _Kernels(device, program.kernels, fetch), device.lane
+    namespace = writer.terms.namespace | {
+        "DeviceArray": DeviceArray,
+        "active_profile": ACTIVE.get,
+        "allocate": lane.pool.allocate,
+        "cache_bytes": lane.driver.facts.cache,
+        "device": device,
+        "kernels": program.kernels,
+        "lane": lane,
+        "ledger": device.ledger,
+        "load": kernels.load,
+        "loaded": kernels.loaded,
+        "misfit": _misfit,
+        "mismatch": _mismatch,
+        "resident": functools.lru_cache(maxsize=256)(kernels.resident),
+        "sites": program.sites,
+        "stream": lane.stream,
+    }
+    exec(compile("\n".join(writer.lines), f"<launcher of {program.name}>", "exec"), namespace)
+    return cast(Launcher, namespace.pop("call"))
