@@ -1,0 +1,71 @@
+"""LLVM text to host code."""
+
+import threading
+
+_LOCK = threading.Lock()
+
+
+class HostCode:
+    """A compiled module. Its functions' addresses are valid while it lives."""
+
+    def __init__(self, text: str, *, optimise: bool) -> None:
+        import llvmlite.binding as llvm
+
+        with _LOCK:
+            llvm.initialize_native_target()
+            llvm.initialize_native_asmprinter()
+            machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
+                cpu=llvm.get_host_cpu_name(),
+                features=llvm.get_host_cpu_features().flatten(),
+                opt=2 if optimise else 0,
+                jit=True,
+            )
+            module = llvm.parse_assembly(text)
+            module.triple, module.data_layout = machine.triple, str(machine.target_data)
+            module.verify()
+            if optimise:
+                tuning = llvm.create_pipeline_tuning_options(speed_level=1)
+                builder = llvm.create_pass_builder(machine, tuning)
+                builder.getModulePassManager().run(module, builder)
+            self._engine = llvm.create_mcjit_compiler(module, machine)
+            self._engine.finalize_object()
+
+    def address(self, name: str) -> int:
+        return int(self._engine.get_function_address(name))
+
+
+class Listing:
+    """The text of one LLVM function's body, and the declarations that it needs.
+
+    Plain text, because `llvmlite.ir` takes longer to build and print a kernel than LLVM takes to compile it.
+    """
+
+    def __init__(self) -> None:
+        self.lines: list[str] = []
+        self.declarations: dict[str, str] = {}
+        self._names = 0
+
+    def fresh(self) -> str:
+        self._names += 1
+        return f"v{self._names}"
+
+    def do(self, instruction: str) -> None:
+        self.lines.append(instruction)
+
+    def let(self, instruction: str) -> str:
+        name = "%" + self.fresh()
+        self.lines.append(f"{name} = {instruction}")
+        return name
+
+    def enter(self, block: str) -> None:
+        """Fall through into a block."""
+        self.lines.append(f"br label %{block}\n{block}:")
+
+    def leave(self, terminator: str) -> None:
+        """End the block. What follows is unreachable until the next `enter`."""
+        self.lines.append(f"{terminator}\n{self.fresh()}:")
+
+    def leave_if(self, condition: str, block: str, *, holds: bool = True) -> None:
+        onward = self.fresh()
+        yes, no = (block, onward) if holds else (onward, block)
+        self.lines.append(f"br i1 {condition}, label %{yes}, label %{no}\n{onward}:")

@@ -1,0 +1,25 @@
+"""The scheduler, the checks and the counters, in the Python subset that `soac.runtime.vgpu.native` compiles."""
+
+import threading
+from functools import cache
+
+from soac.runtime.vgpu.jit import HostCode
+from soac.runtime.vgpu.machine.access import access
+from soac.runtime.vgpu.machine.halves import narrow, widen
+from soac.runtime.vgpu.machine.heap import release
+from soac.runtime.vgpu.machine.scheduler import advance, begin
+from soac.runtime.vgpu.native import Routine, compile_routines
+
+# Two threads that both missed the cache would each compile, and one copy would be freed while in use.
+_LOCK = threading.Lock()
+
+
+@cache
+def _code() -> HostCode:
+    return HostCode(compile_routines([access, advance, begin, narrow, release, widen]), optimise=True)
+
+
+def address_of(routine: Routine) -> int:
+    """Where a routine's host code is. All kernels share it."""
+    with _LOCK:
+        return _code().address(routine.__name__)

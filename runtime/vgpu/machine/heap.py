@@ -1,0 +1,24 @@
+"""Host memory that lasts as long as a launch."""
+
+from typing import cast
+
+from soac.runtime.vgpu.machine.primitives import calloc, free
+from soac.runtime.vgpu.machine.state import Fault, Launch
+from soac.runtime.vgpu.native import Array
+
+
+def allocate(launch: Launch, size: int) -> int:
+    """Zeroed bytes, or 0 and a fault. Each block starts with a link to the one before."""
+    block = calloc(size + 16)
+    if not block:
+        launch.fault = Fault.NO_MEMORY
+        return 0
+    cast(Array[int], block)[0] = launch.heap
+    launch.heap = block
+    return block + 16
+
+
+def release(launch: Launch) -> None:
+    while block := launch.heap:
+        launch.heap = cast(Array[int], block)[0]
+        free(block)

@@ -1,0 +1,195 @@
+"""Runs a launch's threads in an order that the seed picks.
+
+A few groups are resident at once. One of them gets a burst of turns; in a turn, the ready lanes of one warp each
+run to their next stop, in a shuffled order. Now and then some lanes miss a turn, or a group sleeps for long enough
+that every other overtakes it.
+"""
+
+from ctypes import sizeof
+from typing import cast
+
+from soac.runtime.vgpu.machine.collectives import meet, open_if_complete
+from soac.runtime.vgpu.machine.faults import fail
+from soac.runtime.vgpu.machine.heap import allocate
+from soac.runtime.vgpu.machine.primitives import call, fill, lowest_bit
+from soac.runtime.vgpu.machine.progress import FUEL, is_hopeless, progress, refuel, review_write
+from soac.runtime.vgpu.machine.state import (
+    ALL_LANES,
+    BARRIERS,
+    LANES,
+    POISON,
+    Barrier,
+    Fault,
+    Group,
+    Launch,
+    Request,
+    Stop,
+    Thread,
+    Warp,
+)
+from soac.runtime.vgpu.machine.traffic import BUCKETS, settle, tidy
+from soac.runtime.vgpu.native import Array
+
+BURSTS_PER_CALL = 1024
+"""Then Python gets a chance to see Ctrl-C."""
+
+
+def draw(launch: Launch, bound: int) -> int:
+    """A random number below `bound`, from the high bits of Knuth's 64-bit congruential generator."""
+    launch.random = launch.random * 6364136223846793005 + 1442695040888963407
+    return (launch.random >> 32 & 0xFFFFFFFF) * bound >> 32 & 0xFFFFFFFF
+
+
+def begin(launch: Launch) -> None:
+    launch.threads = launch.block_x * launch.block_y * launch.block_z
+    launch.warps = (launch.threads + LANES - 1) // LANES
+    launch.unstarted = launch.grid_x * launch.grid_y * launch.grid_z
+    launch.scratch = allocate(launch, 64)
+    launch.buckets = cast(Array[Request | None], allocate(launch, 8 * BUCKETS))
+    launch.groups = cast(Array[Group], allocate(launch, 8 * launch.resident))
+    for slot in range(launch.resident):
+        group = build_group(launch)
+        if launch.fault:
+            return
+        launch.groups[slot] = group
+        start(launch, group)
+
+
+def build_group(launch: Launch) -> Group:
+    """A group's records and memory, in one block. Later groups reuse them."""
+    thread_size = sizeof(Thread) + 8 * (launch.frame_words + launch.trip_words) + launch.local_span
+    fixed_size = sizeof(Group) + BARRIERS * sizeof(Barrier) + launch.warps * sizeof(Warp) + launch.shared_span
+    free = allocate(launch, fixed_size + launch.threads * thread_size)
+    group = cast(Group, free)
+    if not group:
+        return group
+    group.shared = free + sizeof(Group)
+    free = group.shared + launch.shared_span
+    for number in range(BARRIERS):
+        group.barriers[number] = cast(Barrier, free)
+        free += sizeof(Barrier)
+    for index in range(launch.warps):
+        group.warps[index] = cast(Warp, free)
+        group.warps[index].index = index
+        free += sizeof(Warp)
+    for index in range(launch.threads):
+        thread = cast(Thread, free)
+        thread.launch = launch
+        thread.group = group
+        thread.warp = group.warps[index // LANES]
+        thread.lane = index % LANES
+        thread.warp.threads[thread.lane] = thread
+        thread.x = index % launch.block_x
+        thread.y = index // launch.block_x % launch.block_y
+        thread.z = index // launch.block_x // launch.block_y
+        thread.trips = cast(Array[int], free + sizeof(Thread))
+        thread.frame = cast(Array[int], free + sizeof(Thread) + 8 * launch.trip_words)
+        free += thread_size
+        thread.local = free - launch.local_span
+    return group
+
+
+def start(launch: Launch, group: Group) -> None:
+    index = launch.next_group
+    launch.next_group = (index + launch.group_stride) % (launch.grid_x * launch.grid_y * launch.grid_z)
+    launch.unstarted -= 1
+    group.x = index % launch.grid_x
+    group.y = index // launch.grid_x % launch.grid_y
+    group.z = index // launch.grid_x // launch.grid_y
+    group.alive = group.ready = (1 << launch.warps) - 1
+    fill(group.shared, POISON, launch.shared_span)
+    fill(group.barriers[0], 0, BARRIERS * sizeof(Barrier))
+    for index in range(launch.threads):
+        warp = group.warps[index // LANES]
+        warp.alive = warp.ready = (2 << index % LANES) - 1
+        thread = warp.threads[index % LANES]
+        thread.resume = thread.poll_count = thread.has_spun = 0
+        thread.fuel = FUEL
+        if launch.local_span:
+            fill(thread.local, POISON, launch.local_span)
+
+
+def advance(launch: Launch) -> bool:
+    """Run for a while, and say whether there is more to do."""
+    for _ in range(BURSTS_PER_CALL):
+        if launch.fault or not launch.resident:
+            return False
+        launch.clock += 1
+        slot = draw(launch, launch.resident)
+        group = launch.groups[slot]
+        if group.wake > launch.clock:
+            continue
+        burst(launch, group)
+        if group.alive:
+            if not draw(launch, 128):
+                group.wake = launch.clock + draw(launch, 32 * launch.resident)
+        elif launch.unstarted:
+            start(launch, group)
+        else:
+            launch.resident -= 1
+            launch.groups[slot] = launch.groups[launch.resident]
+    return True
+
+
+def burst(launch: Launch, group: Group) -> None:
+    for _ in range(1 + draw(launch, 4 * launch.warps)):
+        skipped = draw(launch, launch.warps)
+        warp = group.warps[lowest_bit(group.ready >> skipped << skipped or group.ready)]
+        idle_before = launch.idle_polls
+        turn(launch, group, warp)
+        if launch.fault or not group.alive:
+            return
+        if not group.ready:
+            blame(group.warps[lowest_bit(group.alive)], Fault.STUCK)
+            return
+        if launch.idle_polls > idle_before:
+            if is_hopeless(launch) and warp.alive:
+                blame(warp, Fault.SPINNING)
+            return
+
+
+def blame(warp: Warp, fault: int) -> None:
+    thread = warp.threads[lowest_bit(warp.ready or warp.alive)]
+    fail(thread, fault, thread.resume)
+
+
+def turn(launch: Launch, group: Group, warp: Warp) -> None:
+    launch.idle_turns += 1
+    lanes = warp.ready if draw(launch, 8) else warp.ready & draw(launch, ALL_LANES)
+    all_have_run = lanes == warp.ready
+    lane = draw(launch, LANES)
+    stride = draw(launch, LANES) | 1
+    while lanes and not launch.fault:
+        lane = lane + stride & LANES - 1
+        if lanes >> lane & 1:
+            lanes ^= 1 << lane
+            step(launch, warp, warp.threads[lane])
+
+    meet(launch, group, warp, all_have_run or not warp.ready)
+    tidy(launch, warp)
+    if not warp.ready:
+        group.ready &= ~(1 << warp.index)
+    if not warp.alive:
+        settle(launch, warp, 0)
+        group.alive &= ~(1 << warp.index)
+        for number in range(BARRIERS):
+            open_if_complete(launch, group, group.barriers[number])
+
+
+def step(launch: Launch, warp: Warp, thread: Thread) -> None:
+    stop = thread.stop = call(launch.step, thread)
+    review_write(launch)
+    bit = 1 << thread.lane
+    if stop >= Stop.ACTIVE_MASK:
+        warp.ready ^= bit
+        warp.waiting |= bit
+        if not thread.mask & bit:
+            fail(thread, Fault.NOT_IN_MASK, thread.resume)
+    elif stop == Stop.EXIT:
+        warp.ready ^= bit
+        warp.alive ^= bit
+        progress(launch)
+    elif stop == Stop.OUT_OF_FUEL:
+        refuel(thread)
+    elif stop == Stop.TRAP:
+        fail(thread, Fault.TRAP, thread.resume)
