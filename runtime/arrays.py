@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import operator
 from collections.abc import Iterator
@@ -24,6 +25,7 @@ Index: TypeAlias = SupportsIndex | slice | EllipsisType | None
 _LEGACY_STREAM, _NO_STREAM = 1, -1
 
 
+@functools.lru_cache(maxsize=256)
 def c_strides(shape: tuple[int, ...]) -> tuple[int, ...]:
     """The strides of C order, in elements."""
     return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))

@@ -7,9 +7,6 @@ import os
 import re
 import threading
 import time
-from collections import deque
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 from soac.ir.errors import DeviceError, OutOfMemory
 from soac.runtime.driver import Bytes, Event, Facts, Stream
@@ -43,61 +40,47 @@ class VirtualDriver:
 
     def __init__(self) -> None:
         self.seeds = itertools.count(_first_seed())
-        self._memory, self._lock = Memory(), threading.RLock()
+        self.memory = Memory()
+        self.busy = threading.RLock()
+        """Held by each piece of a stream's work, so that the work of several threads is still in one order."""
         self._sizes: dict[int, int] = {}
-        self._used = 0
-        self._freed: deque[int] = deque()
         self._streams = itertools.count(1)
-
-    @contextmanager
-    def memory(self) -> Iterator[Memory]:
-        """The memory, for one operation at a time. Frees wait until here, as a finaliser may interrupt an operation."""
-        with self._lock:
-            while self._freed:
-                address = self._freed.popleft()
-                self._used -= self._sizes.pop(address)
-                self._memory.free(address)
-            yield self._memory
 
     def load(self, spec: KernelSpec, binary: Binary) -> VirtualFunction:
         return VirtualFunction(self, spec, binary.ptx)
 
     def allocate(self, nbytes: int) -> int:
-        with self.memory() as memory:
-            if self._used + nbytes > self.facts.memory:
-                raise OutOfMemory(f"{self._used} bytes are in use")
-            try:
-                address = memory.allocate(nbytes)
-            except MemoryError as error:
-                raise OutOfMemory("the host has too little memory") from error
-            self._sizes[address] = nbytes
-            self._used += nbytes
-            return address
+        if (used := sum(self._sizes.copy().values())) + nbytes > self.facts.memory:
+            raise OutOfMemory(f"{used:,} bytes are in use")
+        address = self.memory.allocate(nbytes)
+        self._sizes[address] = nbytes
+        return address
 
     def free(self, address: int) -> None:
-        self._freed.append(address)
+        del self._sizes[address]
+        self.memory.free(address)
 
     def upload(self, stream: Stream, address: int, source: Bytes) -> None:
-        with self.memory() as memory:
-            memory.view(address, source.size)[:] = source
+        with self.busy:
+            self.memory.view(address, source.size)[:] = source
 
     def download(self, stream: Stream, dest: Bytes, address: int) -> None:
-        with self.memory() as memory:
-            dest[:] = memory.view(address, dest.size)
+        with self.busy:
+            dest[:] = self.memory.view(address, dest.size)
 
     def copy(self, stream: Stream, dest: int, source: int, nbytes: int) -> None:
-        with self.memory() as memory:
-            memory.view(dest, nbytes)[:] = memory.view(source, nbytes)
+        with self.busy:
+            self.memory.view(dest, nbytes)[:] = self.memory.view(source, nbytes)
 
     def zero(self, stream: Stream, address: int, nbytes: int) -> None:
-        with self.memory() as memory:
-            memory.view(address, nbytes)[:] = 0
+        with self.busy:
+            self.memory.view(address, nbytes)[:] = 0
 
     def create_stream(self) -> Stream:
         return next(self._streams)
 
     def synchronize(self, stream: Stream) -> None:
-        with self.memory():
+        with self.busy:
             pass
 
     def record(self, stream: Stream) -> Event:
@@ -117,27 +100,27 @@ class VirtualFunction:
     """A kernel's translated PTX. See `Function` for the methods."""
 
     def __init__(self, driver: VirtualDriver, spec: KernelSpec, ptx: str) -> None:
-        self._driver, self._spec, self._module = driver, spec, Module(ptx)
-        self._static = sum(int(bits) // 8 * int(count or 1) for bits, count in _SHARED_VARIABLE.findall(ptx))
+        self._driver, self.spec, self._module = driver, spec, Module(ptx)
+        self.static = sum(int(bits) // 8 * int(count or 1) for bits, count in _SHARED_VARIABLE.findall(ptx))
         self._require("threads in a group", spec.group_size, 1, _GROUP_THREADS)
-        self._require("bytes of static shared memory", self._static, 0, _STATIC_SHARED)
+        self._require("bytes of static shared memory", self.static, 0, _STATIC_SHARED)
 
     def _require(self, what: str, value: int, least: int, most: int) -> None:
         if not least <= value <= most:
-            raise DeviceError(f"{self._spec.name} asks for {value} {what}, but the device allows {least} to {most}")
+            raise DeviceError(f"{self.spec.name} asks for {value} {what}, but the device allows {least} to {most}")
 
     def occupancy(self, shared: int) -> int:
-        by_shared = (_GROUP_SHARED + _RESERVED_SHARED) // (self._static + shared + _RESERVED_SHARED)
-        return min(_RESIDENT_GROUPS, _RESIDENT_WAVES // -(-self._spec.group_size // 32), by_shared)
+        by_shared = (_GROUP_SHARED + _RESERVED_SHARED) // (self.static + shared + _RESERVED_SHARED)
+        return min(_RESIDENT_GROUPS, _RESIDENT_WAVES // -(-self.spec.group_size // 32), by_shared)
 
     def launch(self, stream: Stream, groups: int, shared: int, params: bytes) -> Counters:
         self._require("groups", groups, 1, _GRID_GROUPS)
-        self._require("bytes of dynamic shared memory", shared, 0, _GROUP_SHARED - self._static)
-        with self._driver.memory() as memory:
+        self._require("bytes of dynamic shared memory", shared, 0, _GROUP_SHARED - self.static)
+        with self._driver.busy:
             seed = next(self._driver.seeds) % 2**63
             try:
                 return self._module.run(
-                    self._spec.name, groups, self._spec.group_size, params, memory, shared=shared, seed=seed
+                    self.spec.name, groups, self.spec.group_size, params, self._driver.memory, shared, seed
                 )
             except Exception as error:
                 error.add_note(f"the launch's schedule had seed {seed}")

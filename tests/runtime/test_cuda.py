@@ -1,0 +1,130 @@
+"""What only the `cuda` device has. Without a GPU, the last test runs the runtime's tests over a stand-in driver."""
+
+import os
+import shutil
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import plans
+import pytest
+from compare import same
+from cuda.bindings import driver as cu
+from cuda.pathfinder import find_nvidia_header_directory
+
+from soac.ir.errors import DeviceError
+from soac.runtime import cuda_available, open_device
+
+
+@pytest.fixture
+def cuda(dev):
+    if dev.facts.virtual:
+        pytest.skip("needs --devices cuda")
+    return dev
+
+
+def other_library(name, device):
+    if device.facts.model == "stand-in GPU":
+        pytest.skip("needs a real GPU")
+    return pytest.importorskip(name)
+
+
+def read_on(stream, device, address, n):
+    values = np.empty(n, np.int64)
+    device.lane.driver.download(stream, values.view(np.uint8), address)
+    return values
+
+
+def test_the_array_interface_names_the_stream_that_has_the_values(cuda):
+    (result,) = plans.scale(cuda)(cuda.send(np.arange(64)), 2)
+    interface = result.__cuda_array_interface__
+    assert (interface["version"], interface["typestr"], interface["strides"]) == (3, "<i8", None)
+    assert result[::-2].__cuda_array_interface__["strides"] == (-16,)
+    same(read_on(interface["stream"], cuda, interface["data"][0], 64), np.arange(64) * 2)
+
+
+def test_the_array_interface_raises_a_failure(cuda):
+    (result,) = plans.gather(cuda)(cuda.send([1]), cuda.send([2]))
+    with pytest.raises(IndexError):
+        hasattr(result, "__cuda_array_interface__")
+
+
+@pytest.mark.parametrize("own_stream", [False, True])
+def test_dlpack_makes_the_consumers_stream_wait(cuda, own_stream):
+    stream = int(cuda.lane.driver.create_stream()) if own_stream else None
+    (result,) = plans.scale(cuda)(cuda.send(np.arange(4096)), 7)
+    result.__dlpack__(stream=stream)
+    same(read_on(stream or 1, cuda, result.address, 4096), np.arange(4096) * 7)
+
+
+def test_exported_memory_outlasts_the_consumers_work(cuda):
+    driver, scale, x, seen = cuda.lane.driver, plans.scale(cuda), cuda.send(np.arange(512)), cuda.send(np.arange(512))
+    stream, (result,) = driver.create_stream(), scale(x, 5)
+    result.__dlpack__(stream=int(stream))
+    driver.copy(stream, seen.address, result.address, result.nbytes)
+    del result
+    scale(x, 9)[0].to_numpy()
+    same(read_on(stream, cuda, seen.address, 512), np.arange(512) * 5)
+
+
+def test_a_call_leaves_the_threads_context_as_it_was(cuda):
+    if cu.cuDeviceGetCount()[1] < 2:
+        pytest.skip("needs two GPUs")
+    _, context = cu.cuDevicePrimaryCtxRetain(1)
+
+    def work():
+        cu.cuCtxSetCurrent(context)
+        same(plans.scale(cuda)(cuda.send([1, 2]), 3), (np.array([3, 6]),))
+        return int(cu.cuCtxGetCurrent()[1])
+
+    with ThreadPoolExecutor(1) as pool:
+        assert pool.submit(work).result() == int(context)
+    second = open_device("cuda:1")
+    same(plans.scale(second)(second.send([1, 2]), 4), (np.array([4, 8]),))
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_child_gets_an_error_and_the_parent_goes_on(cuda):
+    scale, x = plans.scale(cuda), cuda.send([1, 2])
+    scale(x, 1)
+    if (child := os.fork()) == 0:
+        refusals = 0
+        try:
+            for use in (lambda: scale(x, 1), x.to_numpy, lambda: cuda.send([1])):
+                try:
+                    use()
+                except DeviceError as error:
+                    refusals += "forked" in str(error)
+        finally:
+            os._exit(refusals)
+    assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 3
+    same(scale(x, 2), (np.array([2, 4]),))
+
+
+def test_torch_shares_memory_both_ways(cuda):
+    torch = other_library("torch", cuda)
+    (result,) = plans.scale(cuda)(cuda.from_dlpack(torch.arange(1000, device="cuda")[::3]), 2)
+    tensor = torch.from_dlpack(result)
+    assert tensor.data_ptr() == result.address
+    same(tensor.cpu().numpy(), np.arange(1000)[::3] * 2)
+
+
+def test_cupy_shares_memory_both_ways(cuda):
+    cupy = other_library("cupy", cuda)
+    (result,) = plans.scale(cuda)(cuda.from_dlpack(cupy.arange(1000)[::3]), 2)
+    for array in (cupy.asarray(result), cupy.from_dlpack(result)):
+        assert array.data.ptr == result.address
+        same(array.get(), np.arange(1000)[::3] * 2)
+
+
+def test_the_cuda_path_runs_over_a_stand_in_driver():
+    if cuda_available() or not shutil.which("cc") or not find_nvidia_header_directory("cudart"):
+        pytest.skip("needs a C compiler, cuda.h, and no real driver")
+    here = Path(__file__).parent
+    files = [here / f"test_{name}.py" for name in ("cuda", "launcher", "failures", "arrays", "profiling")]
+    command = [sys.executable, "-m", "pytest", "-p", "fake_cuda", "-p", "no:cacheprovider", "--devices=cuda", *files]
+    paths = filter(None, [str(here.parent / "support"), os.environ.get("PYTHONPATH")])
+    run = subprocess.run(command, env=os.environ | {"PYTHONPATH": os.pathsep.join(paths)}, capture_output=True)
+    assert run.returncode == 0, run.stdout.decode() + run.stderr.decode()

@@ -1,0 +1,290 @@
+"""A pytest plugin that stands in for NVIDIA's driver: `pytest -p fake_cuda --devices cuda`. It is a test double.
+
+The whole `cuda` device runs, through the real cuda.bindings, and the kernels' PTX runs on the virtual GPU. It is as
+strict as the driver's documentation allows: a stream does nothing until someone waits for it, freeing waits for
+nothing, and a call outside its handle's context is refused.
+"""
+
+import atexit
+import ctypes
+import itertools
+import re
+import subprocess
+import tempfile
+import threading
+import time
+import traceback
+from collections import deque
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+from cuda.bindings.driver import CUdevice_attribute, CUfunction_attribute, CUresult
+from cuda.pathfinder import find_nvidia_header_directory
+
+from soac.ir.errors import OutOfMemory
+from soac.runtime.cuda import CudaDriver
+from soac.runtime.virtual import VirtualDriver
+
+ATTRIBUTES = {
+    "COMPUTE_CAPABILITY_MAJOR": 9,
+    "COMPUTE_CAPABILITY_MINOR": 0,
+    "MULTIPROCESSOR_COUNT": 8,
+    "L2_CACHE_SIZE": 4 << 20,
+    "MAX_SHARED_MEMORY_PER_BLOCK": 48 << 10,
+    "MAX_SHARED_MEMORY_PER_BLOCK_OPTIN": 227 << 10,
+}
+HANDLER = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_char_p, ctypes.POINTER(ctypes.c_uint64), ctypes.c_int)
+MESSAGE = ctypes.create_string_buffer(b"refused by the stand-in driver")
+
+
+class Refusal(Exception):
+    pass
+
+
+def require(condition, status="INVALID_VALUE"):
+    if not condition:
+        raise Refusal(status)
+
+
+def put(address, value, type=ctypes.c_uint64):
+    type.from_address(address).value = value
+
+
+def host(address, nbytes):
+    return np.ctypeslib.as_array((ctypes.c_uint8 * nbytes).from_address(address))
+
+
+@dataclass
+class Context:
+    gpu: VirtualDriver = field(default_factory=VirtualDriver)
+    streams: dict = field(default_factory=lambda: {1: deque()})
+
+
+@dataclass
+class Kernel:
+    context: Context
+    name: str
+    function: object
+    sizes: list
+    allowed: int
+
+
+@dataclass
+class Event:
+    stream: deque | None = None
+    time: float | None = None
+
+
+def flush(stream, until=lambda: False):
+    while stream and not until():
+        stream.popleft()()
+
+
+class Driver(threading.local):
+    """The entry points. Only the stack of contexts belongs to a thread."""
+
+    lock, numbers, handles, building = threading.RLock(), itertools.count(0x7F00_0000_0000, 8), {}, {}
+
+    def __init__(self):
+        self.stack = []
+
+    def dispatch(self, name, args, count):
+        try:
+            with self.lock:
+                getattr(self, name.decode())(*args[:count])
+        except Refusal as refusal:
+            return getattr(CUresult, f"CUDA_ERROR_{refusal}")
+        except OutOfMemory:
+            return CUresult.CUDA_ERROR_OUT_OF_MEMORY
+        except BaseException:
+            traceback.print_exc()
+            return CUresult.CUDA_ERROR_LAUNCH_FAILED
+        return CUresult.CUDA_SUCCESS
+
+    def new(self, out, thing):
+        self.handles[handle := next(self.numbers)] = thing
+        put(out, handle)
+
+    def get(self, handle, kind):
+        require(isinstance(self.handles.get(handle), kind), "INVALID_HANDLE")
+        return self.handles[handle]
+
+    @property
+    def context(self):
+        require(self.stack, "INVALID_CONTEXT")
+        return self.handles[self.stack[-1]]
+
+    def stream(self, handle):
+        require(handle in self.context.streams, "INVALID_HANDLE")
+        return self.context.streams[handle]
+
+    def kernel(self, handle):
+        require(self.get(handle, Kernel).context is self.context, "INVALID_HANDLE")
+        return self.handles[handle]
+
+    def cuInit(self, flags):
+        require(flags == 0)
+
+    def cuDriverGetVersion(self, out):
+        put(out, 13000, ctypes.c_int)
+
+    def cuGetErrorString(self, status, out):
+        put(out, ctypes.addressof(MESSAGE))
+
+    def cuDeviceGetCount(self, out):
+        put(out, 2, ctypes.c_int)
+
+    def cuDeviceGet(self, out, ordinal):
+        require(ordinal < 2, "INVALID_DEVICE")
+        put(out, ordinal, ctypes.c_int)
+
+    def cuDeviceGetName(self, out, length, device):
+        ctypes.memmove(out, b"stand-in GPU\0", 13)
+
+    def cuDeviceTotalMem(self, out, device):
+        put(out, VirtualDriver.facts.memory)
+
+    def cuDeviceGetAttribute(self, out, attribute, device):
+        put(out, ATTRIBUTES[CUdevice_attribute(attribute).name.removeprefix("CU_DEVICE_ATTRIBUTE_")], ctypes.c_int)
+
+    def cuDevicePrimaryCtxRetain(self, out, device):
+        self.handles.setdefault(0x100 + device, Context())
+        put(out, 0x100 + device)
+
+    def cuCtxGetCurrent(self, out):
+        put(out, self.stack[-1] if self.stack else 0)
+
+    def cuCtxSetCurrent(self, handle):
+        self.stack[-1:] = [handle] if handle else []
+
+    def cuCtxPushCurrent(self, handle):
+        self.get(handle, Context)
+        self.stack.append(handle)
+
+    def cuCtxPopCurrent(self, out):
+        require(self.stack, "INVALID_CONTEXT")
+        put(out, self.stack.pop())
+
+    def cuCtxSynchronize(self, _):
+        for stream in list(self.context.streams.values()):
+            flush(stream)
+
+    def cuModuleLoadData(self, out, image):
+        require(ctypes.string_at(image, 4) == b"\x7fELF", "INVALID_IMAGE")
+        spec, binary = self.building.pop(threading.get_ident())
+        function = self.context.gpu.load(spec, binary)
+        signature = re.search(rf"\.entry\s+{spec.name}\s*\((.*?)\)", binary.ptx, re.S)[1]
+        sizes = [int(bits) // 8 for bits in re.findall(r"\.param\s+\.[a-z](\d+)", signature)]
+        self.new(out, Kernel(self.context, spec.name, function, sizes, (48 << 10) - function.static))
+
+    def cuModuleUnload(self, module):
+        self.kernel(module)
+        del self.handles[module]
+
+    def cuModuleGetFunction(self, out, module, name):
+        require(ctypes.string_at(name).decode() == self.kernel(module).name, "NOT_FOUND")
+        put(out, module)
+
+    def cuFuncGetAttribute(self, out, attribute, function):
+        require(attribute == CUfunction_attribute.CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES)
+        put(out, self.kernel(function).function.static, ctypes.c_int)
+
+    def cuFuncSetAttribute(self, function, attribute, value):
+        require(attribute == CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES)
+        require(value + self.kernel(function).function.static <= ATTRIBUTES["MAX_SHARED_MEMORY_PER_BLOCK_OPTIN"])
+        self.kernel(function).allowed = value
+
+    def cuOccupancyMaxActiveBlocksPerMultiprocessor(self, out, function, block, shared):
+        kernel = self.kernel(function)
+        put(out, kernel.function.occupancy(shared) if shared <= kernel.allowed else 0, ctypes.c_int)
+
+    def cuLaunchKernel(self, function, gx, gy, gz, bx, by, bz, shared, stream, params, extra):
+        kernel = self.kernel(function)
+        require(0 < gx < 2**31 and shared <= kernel.allowed and not extra)
+        require((gy, gz, bx, by, bz) == (1, 1, kernel.function.spec.group_size, 1, 1))
+        pointers = (ctypes.c_uint64 * len(kernel.sizes)).from_address(params)
+        slots = b"".join(ctypes.string_at(*pair).ljust(8, b"\0") for pair in zip(pointers, kernel.sizes, strict=True))
+
+        def run():
+            require(function in self.handles, "ILLEGAL_INSTRUCTION")
+            kernel.function.launch(0, gx, shared, slots)
+
+        self.stream(stream).append(run)
+
+    def cuMemAlloc(self, out, nbytes):
+        require(nbytes)
+        put(out, self.context.gpu.allocate(nbytes))
+
+    def cuMemFree(self, address):
+        self.context.gpu.free(address)
+
+    def cuMemcpyHtoDAsync(self, dest, source, nbytes, stream):
+        gpu = self.context.gpu
+        self.stream(stream).append(lambda: gpu.upload(0, dest, host(source, nbytes)))
+
+    def cuMemcpyDtoHAsync(self, dest, source, nbytes, stream):
+        gpu = self.context.gpu
+        self.stream(stream).append(lambda: gpu.download(0, host(dest, nbytes), source))
+
+    def cuMemcpyDtoDAsync(self, dest, source, nbytes, stream):
+        gpu = self.context.gpu
+        self.stream(stream).append(lambda: gpu.copy(0, dest, source, nbytes))
+
+    def cuMemsetD8Async(self, dest, value, nbytes, stream):
+        gpu = self.context.gpu
+        self.stream(stream).append(lambda: gpu.upload(0, dest, np.full(nbytes, value, np.uint8)))
+
+    def cuStreamCreate(self, out, flags):
+        self.context.streams[handle := next(self.numbers)] = deque()
+        put(out, handle)
+
+    def cuStreamSynchronize(self, stream):
+        flush(self.stream(stream))
+
+    def cuStreamWaitEvent(self, stream, handle, flags):
+        event = self.get(handle, Event)
+        self.stream(stream).append(lambda: flush(event.stream, lambda: event.time))
+
+    def cuEventCreate(self, out, flags):
+        require(self.context)
+        self.new(out, Event())
+
+    def cuEventRecord(self, handle, stream):
+        event = self.get(handle, Event)
+        event.stream = self.stream(stream)
+        event.stream.append(lambda: setattr(event, "time", time.perf_counter()))
+
+    def cuEventSynchronize(self, handle):
+        event = self.get(handle, Event)
+        flush(event.stream, lambda: event.time)
+
+    def cuEventElapsedTime(self, out, start, end):
+        start, end = self.get(start, Event).time, self.get(end, Event).time
+        require(start and end, "NOT_READY")
+        put(out, (end - start) * 1000, ctypes.c_float)
+
+    def cuEventDestroy(self, handle):
+        self.get(handle, Event)
+        del self.handles[handle]
+
+
+def build():
+    """Compile and load the library. Its name is the driver's, so cuda.bindings takes it for that."""
+    with tempfile.TemporaryDirectory() as folder:
+        source, library = Path(__file__).parent / "libcuda" / "libcuda.c", f"{folder}/libcuda.so.1"
+        flags = ["-shared", "-fPIC", "-Wall", "-Werror", "-Wl,-soname,libcuda.so.1"]
+        subprocess.run(["cc", *flags, "-I", find_nvidia_header_directory("cudart"), source, "-o", library], check=True)
+        return ctypes.CDLL(library)
+
+
+def load_with_ptx(self, spec, binary, load=CudaDriver.load):
+    """The virtual GPU cannot run a cubin, so the PTX goes round the driver."""
+    Driver.building[threading.get_ident()] = spec, binary
+    return load(self, spec, binary)
+
+
+library, handler = build(), HANDLER(Driver().dispatch)
+library.fake_cuda_install(handler)
+atexit.register(library.fake_cuda_install, None)
+CudaDriver.load = load_with_ptx
