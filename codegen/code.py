@@ -15,6 +15,7 @@ class Code:
     def __init__(self) -> None:
         self.names = Names()
         self.stms: list[imp.Stm] = []
+        self.loop_depth = 0
 
     def let(self, value: Exp, hint: str = "t") -> Exp:
         """Compute a value here and now. Without this, an expression is computed wherever it is used."""
@@ -62,12 +63,12 @@ class Code:
         return memory
 
     @contextmanager
-    def block(self) -> Iterator[list[imp.Stm]]:
+    def block(self, *, repeats: bool = False) -> Iterator[list[imp.Stm]]:
         outer, self.stms = self.stms, []
-        try:
-            yield self.stms
-        finally:
-            self.stms = outer
+        self.loop_depth += repeats
+        yield self.stms
+        self.loop_depth -= repeats
+        self.stms = outer
 
     @contextmanager
     def when(self, condition: Exp) -> Iterator[None]:
@@ -88,7 +89,7 @@ class Code:
     def count(self, start: Operand, stop: Operand, step: Operand = 1, hint: str = "i") -> Iterator[Exp]:
         """A loop that stays a loop."""
         counter = Ref(self.names.fresh(hint), Scalar.I64)
-        with self.block() as body:
+        with self.block(repeats=True) as body:
             yield counter
         bounds = (as_exp(x).to(Scalar.I64) for x in (start, stop, step))
         self.stms.append(imp.For(counter, next(bounds), next(bounds), next(bounds), tuple(body)))
@@ -100,7 +101,7 @@ class Code:
             yield lit(start)
             return
         counter = Ref(self.names.fresh(hint), Scalar.I64)
-        with self.block() as body:
+        with self.block(repeats=True) as body:
             yield counter
         if start < stop:
             self.stms.append(imp.For(counter, lit(start), lit(stop), lit(1), tuple(body), unroll=True))
@@ -108,7 +109,7 @@ class Code:
     @contextmanager
     def loop(self) -> Iterator[None]:
         """Repeat until `break_if`."""
-        with self.block() as body:
+        with self.block(repeats=True) as body:
             yield
         self.stms.append(imp.Loop(tuple(body)))
 

@@ -284,6 +284,11 @@ def select(condition: Exp, then: Operand, otherwise: Operand) -> Exp:
     return (a if condition.value else b) if isinstance(condition, Lit) else Op("select", (condition, a, b), a.type)
 
 
+def ceil_div(a: Exp, b: Operand) -> Exp:
+    """For an index that is not negative and a positive divisor."""
+    return op("quotient", a + (as_exp(b, a.type) - 1), b)
+
+
 def smaller(a: Operand, b: Operand) -> Exp:
     return op("integer_min", *_pair(a, b))
 

@@ -53,7 +53,7 @@ class Printer:
 
     def block(self, block: imp.Block) -> Iterator[str]:
         yield from ("    " + line for stm in block for line in self.stm(stm))
-        if all(isinstance(stm, imp.Comment) for stm in block):
+        if not block:
             yield "    pass"
 
     def stm(self, stm: imp.Stm) -> Iterator[str]:

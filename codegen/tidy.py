@@ -75,6 +75,8 @@ def _prune(block: Block, live: set[str]) -> Block:
                 if not isinstance(value, Effect):
                     continue
                 stm = Do(value.name, value.args)
+            case Comment() if not kept or isinstance(kept[-1], Comment):
+                continue
             case Declare(memory) if memory.name not in live:
                 continue
             case If(Lit(value), then, otherwise):
@@ -85,7 +87,7 @@ def _prune(block: Block, live: set[str]) -> Block:
             case For() | Loop():
                 live.update(_carried(stm.body))
                 stm = replace(stm, body=_prune(stm.body, live))
-        if not _blocks(stm) or any(not isinstance(x, Comment) for inner in _blocks(stm) for x in inner):
+        if not _blocks(stm) or any(_blocks(stm)):
             live.update(_names(stm))
             kept.append(stm)
     return tuple(reversed(kept))

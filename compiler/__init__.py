@@ -1,1 +1,23 @@
-"""."""
+"""Passes from IR to IR. Provisional: any of this may change."""
+
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
+
+from soac.compiler.commutativity import prove_commutative
+from soac.compiler.fusion import fuse_horizontally, fuse_vertically
+from soac.compiler.hoist import hoist_checks
+from soac.compiler.simplify import simplify
+from soac.ir.nodes import Program
+
+__all__ = ["PIPELINE", "Pass", "optimise"]
+
+Pass: TypeAlias = Callable[[Program], Program]
+
+PIPELINE: tuple[Pass, ...] = (hoist_checks, simplify, prove_commutative, fuse_vertically, fuse_horizontally)
+
+
+def optimise(program: Program, passes: Sequence[Pass] = PIPELINE) -> Program:
+    """Run the passes in order."""
+    for run in passes:
+        program = run(program)
+    return program

@@ -107,21 +107,29 @@ class Scan(Soac):
 
 
 @dataclass(frozen=True, slots=True)
-class Hist(Soac):
-    """Copies of `dest`, with each value combined into its bin by a commutative operator.
+class Update(Soac):
+    """Copies of `dest`, changed. The body gives an `i64` index for each of their axes, then a value for each of them.
 
-    The body gives an `i64` index for each axis of `dest`, then the values. An index outside `dest` is ignored.
+    An index outside `dest` is ignored.
     """
 
     dest: tuple[Var, ...]
+
+    @property
+    def rank(self) -> int:
+        return len(self.body.body.results) - len(self.dest)
+
+
+@dataclass(frozen=True, slots=True)
+class Hist(Update):
+    """Combine each value into its bin, by a commutative operator."""
+
     op: Monoid
 
 
 @dataclass(frozen=True, slots=True)
-class Scatter(Soac):
-    """Copies of `dest` with values written. The body is as `Hist`'s. Among duplicates, any one wins whole."""
-
-    dest: tuple[Var, ...]
+class Scatter(Update):
+    """Write each value to its place. Among duplicates, any one wins whole."""
 
 
 Exp: TypeAlias = Apply | Cast | Index | Assert | If | Soac

@@ -39,6 +39,11 @@ def lambdas(exp: Exp) -> tuple[Lambda, ...]:
     return ()
 
 
+def indices(exp: Soac) -> list[tuple[Var, ...]]:
+    """The index parameters of each of a combinator's lambdas that has some."""
+    return [exp.body.params, *([exp.post.params[:1]] if isinstance(exp, Scan) else [])]
+
+
 def operands(exp: Exp) -> tuple[Atom, ...]:
     """The atoms that an expression uses outside its lambdas."""
     match exp:
@@ -110,6 +115,12 @@ def free_vars(exp: Exp) -> list[Var]:
 def contains(stms: Sequence[Stm], *kinds: type[Exp]) -> bool:
     """Whether an expression of one of these kinds occurs at any depth."""
     return any(isinstance(stm.exp, kinds) for stm in walk(stms))
+
+
+def can_fail(exp: Exp) -> bool:
+    """Whether an expression is a check, or a branch with one outside any combinator."""
+    stms = exp.then.stms + exp.otherwise.stms if isinstance(exp, If) else ()
+    return isinstance(exp, Assert) or any(can_fail(stm.exp) for stm in stms)
 
 
 def names_of(program: Program) -> Names:

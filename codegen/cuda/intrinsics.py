@@ -228,6 +228,7 @@ def _statement(text: str) -> _Emit:
 
 thread_index, group_index, group_count = _special("tid"), _special("ctaid"), _special("nctaid")
 sync_group, sync_wave = _statement("bar.sync 0;"), _statement("bar.warp.sync -1;")
+pause = _statement("nanosleep.u32 100;")
 fence_group, fence_device = _statement("fence.acq_rel.cta;"), _statement("fence.acq_rel.gpu;")
 
 

@@ -47,7 +47,7 @@ def resources(ptx: str, arch: str) -> Resources:
     return Resources(max(registers), max(spills), max(figures(r"(\d+) bytes smem"), default=0))
 
 
-def join_modules(modules: Sequence[str]) -> str:
+def join_modules(modules: Sequence[str], arch: str) -> str:
     """One module with the kernels of several. Tables and helpers from libdevice recur, so each copy is renamed."""
     parts = []
     for position, module in enumerate(modules):
@@ -58,4 +58,4 @@ def join_modules(modules: Sequence[str]) -> str:
         for name in {function or table for function, table in private} if position else ():
             rest = re.sub(rf"(?<![\w$]){re.escape(name)}(?![\w$])", f"{name}_m{position}", rest)
         parts.append(rest if position else head + marker + rest)
-    return "".join(parts)
+    return "".join(parts) or f".version 9.0\n.target {arch}\n.address_size 64\n"

@@ -1,1 +1,1 @@
-"""."""
+"""One generator for each combinator. Each opens with its algorithm."""

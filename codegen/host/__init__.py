@@ -1,1 +1,1 @@
-"""."""
+"""The host's side of a program: its sizes, its buffers and its plan."""

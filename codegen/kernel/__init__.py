@@ -1,1 +1,1 @@
-"""."""
+"""The kernel builder: the few named operations that every kernel is made from."""

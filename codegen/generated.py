@@ -1,0 +1,59 @@
+"""A program's code at each stage from Imp on. Each stage is made when it is first asked for."""
+
+from collections.abc import Collection, Sequence
+from functools import cached_property
+
+from soac.codegen import imp
+from soac.codegen.cuda.source import module_source
+from soac.codegen.cuda.toolchain import Resources, assemble, compile_kernel, join_modules, resources
+from soac.codegen.lower import lower
+from soac.codegen.printer import Printer
+from soac.codegen.target import Target
+from soac.ir.errors import CompileError
+from soac.ir.nodes import Hist, Program, Scan
+from soac.ir.traverse import walk
+from soac.ir.types import element_of
+from soac.runtime.plan import Binary, CompiledProgram
+
+
+class Generated:
+    def __init__(self, program: CompiledProgram, functions: Sequence[imp.Function], arch: str) -> None:
+        self.program, self.functions, self.arch = program, functions, arch
+
+    @cached_property
+    def imp(self) -> str:
+        return "\n".join(map(Printer().function, self.functions))
+
+    @cached_property
+    def source(self) -> str:
+        return module_source(self.functions)
+
+    @cached_property
+    def ptx(self) -> str:
+        return join_modules([self._ptx(position) for position in range(len(self.functions))], self.arch)
+
+    @property
+    def cubin(self) -> bytes:
+        return assemble(self.ptx, self.arch)[0]
+
+    def fetch(self, position: int) -> Binary:
+        ptx = self._ptx(position)
+        return Binary(ptx, lambda: assemble(ptx, self.arch)[0])
+
+    def resources(self, position: int) -> Resources:
+        return resources(self._ptx(position), self.arch)
+
+    def _ptx(self, position: int) -> str:
+        function = self.functions[position]
+        return compile_kernel(module_source([function]), function.name, self.arch)
+
+
+def generate(
+    program: Program, target: Target, strided: Collection[int] = (), *, deterministic: bool = False
+) -> Generated:
+    """`strided` are the positions of the arguments that are on the device and are not dense arrays."""
+    for stm in walk(program.body.stms) if deterministic else ():
+        if isinstance(stm.exp, Scan | Hist) and any(element_of(x).kind in "fc" for x in stm.exp.op.neutral):
+            message = f"a deterministic {type(stm.exp).__name__.lower()} of floats is not supported yet"
+            raise CompileError(message, stm.location, "use integers, or leave out deterministic=True")
+    return Generated(*lower(program, target, strided), target.arch)

@@ -1,0 +1,19 @@
+"""Map: one tile for each group, with nothing shared."""
+
+from collections.abc import Sequence
+
+from soac.codegen.generators.sweep import Piece, Stream, first_piece, sweep
+from soac.codegen.generators.tiling import Elements, streaming_tiling
+from soac.codegen.host.env import HostEnv, Stored
+from soac.codegen.kernel.builder import KernelAttrs, kernel
+from soac.ir.errors import Location
+from soac.ir.nodes import Map
+
+
+def generate_map(host: HostEnv, exp: Map, outputs: Sequence[Stored], location: Location | None) -> None:
+    count, elements = host.count(exp.shape), Elements.of(host, exp.body, exp.shape)
+    tiling = streaming_tiling(host, elements, elements.result_types)
+    attrs = KernelAttrs(count.ceil_div(tiling.tile), tiling.threads)
+    with kernel(host, "map", attrs, f"Map {tiling.items} elements in each thread.", location) as k:
+        piece = Piece.at(k, tiling, first_piece(k, tiling), k.size(count, "count"))
+        sweep(k, tiling, piece, elements, [Stream.of(k, x, piece.start) for x in outputs])

@@ -1,0 +1,67 @@
+"""Scatter.
+
+A value of one field is simply stored. With more, two writers to one place could each win some of the fields, so a first
+launch elects a writer for each place, and in a second only the elected write.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import reduce
+from operator import and_
+
+from soac.codegen.generators.sweep import Piece, first_piece, sweep
+from soac.codegen.generators.tiling import Elements, streaming_tiling
+from soac.codegen.host.env import HostEnv, Stored
+from soac.codegen.imp import Exp
+from soac.codegen.kernel.builder import Kernel, KernelAttrs, kernel
+from soac.codegen.kernel.thread import offset_of, place, scalar
+from soac.codegen.values import Value, fields
+from soac.compiler.dead_code import prune
+from soac.ir.errors import Location
+from soac.ir.nodes import Lambda, Scatter
+from soac.ir.types import I64, U64
+
+
+def locate(k: Kernel, dest: Stored, results: Value) -> tuple[Exp, Exp, Value]:
+    """Of an update's results: whether the index is inside `dest`, its offset there, and the value.
+
+    The offset may be used only where the index is inside.
+    """
+    index, value = results[: len(dest.shape)], results[len(dest.shape) :]
+    inside = (i.to(U64) < scalar(k, extent)[0].to(U64) for i, extent in zip(index, dest.shape, strict=True))
+    return reduce(and_, inside), offset_of(k, dest, index), value
+
+
+def generate_scatter(host: HostEnv, exp: Scatter, dests: Sequence[Stored], location: Location | None) -> None:
+    count = host.count(exp.shape)
+
+    def launch(body: Lambda, summary: str, write: Callable[[Kernel, Exp, Exp, Value], None]) -> None:
+        elements = Elements.of(host, body, exp.shape)
+        tiling = streaming_tiling(host, elements, [])
+        with kernel(host, "scatter", KernelAttrs(count.ceil_div(tiling.tile), tiling.threads), summary, location) as k:
+
+            def consume(writer: Exp, results: Value) -> None:
+                inside, offset, value = locate(k, dests[0], results)
+                with k.when(inside):
+                    write(k, writer, k.let(offset, "offset"), value)
+
+            piece = Piece.at(k, tiling, first_piece(k, tiling), k.size(count, "count"))
+            sweep(k, tiling, piece, elements, [None] * len(body.body.results), consume=consume)
+
+    def store(k: Kernel, writer: Exp, offset: Exp, value: Value) -> None:
+        k.set_all([field for dest in dests for field in place(k, dest, offset)], value)
+
+    if len(fields(*(dest.element for dest in dests))) == 1:
+        launch(exp.body, "Write each value to its place.", store)
+        return
+    writers = host.allocate(host.count(dests[0].shape) * I64.size, "writers")
+
+    def stand(k: Kernel, writer: Exp, offset: Exp, value: Value) -> None:
+        k.do("atomic_store", k.buffer(writers, I64), offset, writer)
+
+    def store_if_elected(k: Kernel, writer: Exp, offset: Exp, value: Value) -> None:
+        with k.when(k.buffer(writers, I64)[offset].eq(writer)):
+            store(k, writer, offset, value)
+
+    index_only = prune(exp.body.body, [True] * exp.rank + [False] * len(dests))
+    launch(Lambda(exp.body.params, index_only), "Elect one writer for each place.", stand)
+    launch(exp.body, "Write the values of the elected.", store_if_elected)

@@ -1,0 +1,167 @@
+"""Run a lambda on every element of a wave's piece. This is the inner loop of every kernel.
+
+A whole piece loads all its vectors first, so that they are in flight together; then it computes, unrolled, and stores
+vectors. The one partial piece at the end of the array takes a plain loop, an element at a time.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from soac.codegen.generators.tiling import Elements, Tiling
+from soac.codegen.host.env import Stored
+from soac.codegen.host.size import Size
+from soac.codegen.imp import Exp, Load, Memory, Operand, lit, op, smaller
+from soac.codegen.kernel.builder import Kernel
+from soac.codegen.kernel.thread import Thread
+from soac.codegen.values import Value, fields, split
+from soac.ir.nodes import Index
+from soac.ir.types import I64, U64, Atom, Scalar
+
+
+@dataclass(frozen=True, slots=True)
+class Piece:
+    """A wave's elements: those from `begin` to `end`, counted from the flat index `start`."""
+
+    start: Exp
+    begin: Exp
+    end: Exp
+    whole: Exp
+
+    @staticmethod
+    def at(k: Kernel, tiling: Tiling, start: Exp, count: Exp) -> "Piece":
+        start = k.let(start, "start")
+        end = k.let(smaller(count - start, tiling.piece), "end")
+        return Piece(start, lit(0), end, end.eq(tiling.piece))
+
+
+def first_piece(k: Kernel, tiling: Tiling) -> Exp:
+    """Where this wave's piece starts in the tile that has its group's number."""
+    return k.constants.group_id * tiling.tile + k.constants.wave * tiling.piece
+
+
+@contextmanager
+def each_piece(k: Kernel, tiling: Tiling, count: Exp) -> Iterator[Piece]:
+    """Deal the tiles out among the groups in turn."""
+    with k.count(first_piece(k, tiling), count, k.constants.group_count * tiling.tile, "start") as start:
+        yield Piece.at(k, tiling, start, count)
+
+
+@dataclass(frozen=True, slots=True)
+class Stream:
+    """A piece's elements in some memory, from element `base` on."""
+
+    memory: Memory
+    type: Scalar
+    base: Exp
+
+    @staticmethod
+    def of(k: Kernel, array: Stored, start: Exp) -> "Stream":
+        return Stream(k.buffer(array.buffer, fields(array.element)[0]), array.element, start)
+
+    @property
+    def width(self) -> int:
+        return len(fields(self.type))
+
+    def __getitem__(self, position: Operand) -> tuple[Load, ...]:
+        return tuple(self.memory[(self.base + position) * self.width + j] for j in range(self.width))
+
+    def in_registers(self, k: Kernel, tiling: Tiling) -> "Stream":
+        """Room for one thread's share."""
+        return Stream(k.registers(self.memory.element, tiling.items * self.width, self.memory.name), self.type, lit(0))
+
+
+def move_runs(
+    k: Kernel, tiling: Tiling, verb: str, pairs: Sequence[tuple[Stream, Stream]], first: Exp, gap: int
+) -> None:
+    """Load or store, as vectors, a thread's runs of each `(stream, registers)`. They start `gap` apart from `first`."""
+    with k.unrolled(0, tiling.runs, "run") as run:
+        for stream, held in pairs:
+            there, here = stream[first + run * gap][0], held[run * tiling.run][0]
+            dest, source = (here, there) if verb == "load" else (there, here)
+            if (count := tiling.run * stream.width) == 1:
+                k.set(dest, source)
+            else:
+                k.do(f"{verb}_vector", dest.memory, dest.index, source.memory, source.index, count)
+
+
+def sweep(
+    k: Kernel,
+    tiling: Tiling,
+    piece: Piece,
+    elements: Elements,
+    into: Sequence[Stream | None],
+    *,
+    args: Sequence[Stream] = (),
+    consume: Callable[[Exp, Value], None] = lambda index, value: None,
+) -> None:
+    """`args` supply the lambda's parameters after the index. Each result is stored `into` its stream, if it has one.
+
+    The rest go to `consume`, with their flat index. It runs in divergent code.
+    """
+    lane, gap = k.constants.lane, tiling.run * tiling.wave_size
+    inputs = {x: Stream.of(k, k.host.stored[x], piece.start) for x in elements.streamed}
+
+    def element(position: Exp, slot: Exp, view: Callable[[Stream], Stream], in_run: Exp | None) -> None:
+        def shortcut(read: Index) -> Value | None:
+            shift = elements.shifts.get(read.indices)
+            if read.array not in inputs or shift is None:
+                return None
+            stream = inputs[read.array]
+            if not shift:
+                return view(stream)[slot]
+            return (
+                None
+                if in_run is None or abs(shift) >= tiling.run
+                else _neighbour(
+                    k,
+                    thread,
+                    (in_run + shift >= 0) & (in_run + shift < tiling.run),
+                    view(stream)[slot + shift],
+                    stream[position + shift],
+                )
+            )
+
+        flat = k.let(piece.start + position, "index")
+        thread = Thread(k, shortcut)
+        index = [(i,) for i in _unflatten(k, flat, elements.shape)]
+        results = split(thread.call(elements.function, [*index, *(view(x)[slot] for x in args)]), elements.result_types)
+        for stream, value in zip(into, results, strict=True):
+            if stream:
+                k.set_all(view(stream)[slot], value)
+        consume(flat, tuple(x for stream, value in zip(into, results, strict=True) if not stream for x in value))
+
+    with k.when(piece.whole):
+        sources, sinks = dict.fromkeys([*inputs.values(), *args]), dict.fromkeys(filter(None, into))
+        held = {stream: stream.in_registers(k, tiling) for stream in sources | sinks}
+        move_runs(k, tiling, "load", [(x, held[x]) for x in sources], lane * tiling.run, gap)
+        with k.unrolled(0, tiling.items) as j:
+            in_run = j % tiling.run if tiling.run > 1 else lit(0)
+            element(lane * tiling.run + j // tiling.run * gap + in_run, j, held.__getitem__, in_run)
+        move_runs(k, tiling, "store", [(x, held[x]) for x in sinks], lane * tiling.run, gap)
+    with k.otherwise(), k.count(piece.begin + lane, piece.end, tiling.wave_size, "position") as position:
+        element(position, position, lambda stream: stream, None)
+
+
+def _neighbour(k: Kernel, thread: Thread, in_run: Exp, held: Value, stored: Value) -> Value:
+    """An element beside the thread's own. Unrolling decides `in_run`, so only those past a run's ends are loaded."""
+    value = k.variables([lit(0, x.type) for x in held], "neighbour")
+    with k.when(in_run):
+        k.set_all(value, held)
+    with k.otherwise(), k.when(thread.ok):
+        k.set_all(value, stored)
+    return value
+
+
+def _unflatten(k: Kernel, flat: Exp, shape: Sequence[Atom]) -> list[Exp]:
+    """The row-major index. It divides by multiplying with a reciprocal from the host (Granlund and Montgomery)."""
+    index: list[Exp] = []
+    for extent in (Size(k.host.term(x)) for x in reversed(shape[1:])):
+        divisor = extent.at_least(1)
+        shift = (divisor - 1).bit_length()
+        magic = (((Size(1) << shift) - divisor) << 64) // divisor + 1
+        high = op("multiply_high", flat.to(U64), k.size(magic, "reciprocal", U64))
+        quotient = k.let(((high + flat.to(U64)) >> k.size(shift, "shift", U64)).to(I64), "outer")
+        index.append(flat - quotient * k.size(extent, "extent"))
+        flat = quotient
+    return [flat, *reversed(index)]

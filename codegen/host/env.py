@@ -1,0 +1,106 @@
+"""The state of a host plan under construction: where each value lives, and the steps and kernels so far."""
+
+from collections import ChainMap
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from soac.codegen import imp
+from soac.codegen.host.size import Size
+from soac.codegen.target import Target
+from soac.ir.builder import Names
+from soac.ir.nodes import Stm
+from soac.ir.sizes import EqualSizes
+from soac.ir.traverse import free_vars
+from soac.ir.types import Atom, Const, Scalar, Var, element_of, shape_of
+from soac.runtime import plan
+
+
+@dataclass(frozen=True, slots=True)
+class Stored:
+    """An array or a scalar in device memory."""
+
+    buffer: str
+    element: Scalar
+    shape: tuple[Atom, ...] = ()
+    strides: tuple[str, ...] | None = None
+    """The host's names for its strides, unless it is dense."""
+    borrowed: bool = False
+    """An argument: never written, and never given as a result."""
+
+
+class HostEnv:
+    def __init__(self, name: str, target: Target) -> None:
+        self.name = name
+        self.target = target
+        self.names = Names([plan.FAILURE, plan.ZEROS])
+        self.sizes = EqualSizes()
+        self.steps: list[plan.Step] = []
+        self.kernels: list[tuple[plan.KernelSpec, imp.Function]] = []
+        self.sites: list[plan.Site] = []
+        self.values: ChainMap[Var, plan.Term] = ChainMap()
+        """The scalars that the host has."""
+        self.stored: ChainMap[Var, Stored] = ChainMap()
+        self.deferred: dict[Var, Stm] = {}
+        """The scalars that whoever needs them must compute."""
+        self._order: dict[int, int] = {}
+
+    def defer(self, stm: Stm) -> None:
+        self.deferred |= dict.fromkeys(stm.targets, stm)
+        self._order[id(stm)] = len(self._order)
+
+    def recipe(self, wanted: Iterable[Atom], have: Callable[[Var], bool], checks: Sequence[Stm] = ()) -> list[Stm]:
+        """The deferred statements, in order, that run the checks and compute the wanted scalars from those one has."""
+        found = {id(stm): stm for stm in checks}
+        pending = [*wanted, *(x for stm in checks for x in free_vars(stm.exp))]
+        while pending:
+            x = pending.pop()
+            if isinstance(x, Var) and x in self.deferred and not have(x) and id(stm := self.deferred[x]) not in found:
+                found[id(stm)] = stm
+                pending += free_vars(stm.exp)
+        return [found[key] for key in sorted(found, key=self._order.__getitem__)]
+
+    def term(self, x: Atom) -> plan.Term:
+        return x.value if isinstance(x, Const) else self.values[x]
+
+    def let(self, value: Size, hint: str) -> Size:
+        if isinstance(value.term, int | str):
+            return value
+        self.steps.append(plan.Let(name := self.names.fresh(hint), value.term))
+        return Size(name)
+
+    def count(self, shape: Sequence[Atom]) -> Size:
+        """How many elements an array of this shape has."""
+        total = Size(1)
+        for extent in shape:
+            total *= Size(self.term(extent))
+        return self.let(total, "count")
+
+    def allocate(self, nbytes: Size, hint: str) -> str:
+        self.steps.append(plan.Allocate(name := self.names.fresh(hint), nbytes.term))
+        return name
+
+    def allocate_for(self, x: Var) -> Stored:
+        """Dense memory for a variable."""
+        element, shape = element_of(x), shape_of(x)
+        return Stored(self.allocate(self.count(shape) * element.size, x.name), element, shape)
+
+    @contextmanager
+    def scope(self) -> Iterator[list[plan.Step]]:
+        """Collect steps that may not run, and so forget afterwards what they bound."""
+        outer = self.steps, self.values, self.stored, self.sizes
+        self.steps, self.values, self.stored = [], self.values.new_child(), self.stored.new_child()
+        self.sizes = self.sizes.branch()
+        yield self.steps
+        self.steps, self.values, self.stored, self.sizes = outer
+
+    def branch(self, condition: Size, then: Callable[[], None], otherwise: Callable[[], None] = lambda: None) -> None:
+        """Plan both sides or, if the condition is known, only the one taken."""
+        if condition.known is not None:
+            (then if condition.known else otherwise)()
+            return
+        with self.scope() as first:
+            then()
+        with self.scope() as second:
+            otherwise()
+        self.steps.append(plan.Branch(condition.term, tuple(first), tuple(second)))

@@ -1,0 +1,220 @@
+"""Update a bin atomically with any commutative operator, by the cheapest means that the target has.
+
+The operator is split into groups of fields that do not depend on each other. Each group has a table of its own, and
+takes an atomic instruction if there is one; else a compare-and-swap loop, if its fields pack into one; else a lock.
+Fields narrower than 32 bits get a whole word, so no update touches a neighbour.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from operator import and_
+from typing import ClassVar
+
+from soac.codegen.imp import Exp, Load, Memory, lit
+from soac.codegen.kernel.builder import Kernel, fence_for_arrays
+from soac.codegen.kernel.packing import pack, unpack, word_count
+from soac.codegen.kernel.thread import operator
+from soac.codegen.target import Target
+from soac.codegen.values import Value, fields, split
+from soac.compiler.dead_code import narrow_operator
+from soac.ir.nodes import Apply, Monoid, Stm
+from soac.ir.types import I32, U32, U64, Scalar, element_of
+from soac.runtime import plan
+
+_INSTRUCTIONS = {
+    "add": "atomic_add",
+    "minimum": "atomic_min",
+    "maximum": "atomic_max",
+    "bitwise_and": "atomic_and",
+    "bitwise_or": "atomic_or",
+    "bitwise_xor": "atomic_xor",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Locking:
+    """An array of locks, all unlocked at first. Bins share them, which keeps it small."""
+
+    locks: Memory
+    first: int
+    count: int
+    unlocked: ClassVar[Exp] = lit(0, U32)
+    locked: ClassVar[Exp] = lit(1, U32)
+
+    @staticmethod
+    def in_global_memory(k: Kernel) -> Locking:
+        return Locking(k.buffer(plan.ZEROS, U32), plan.ZERO_WORDS // 2, plan.ZERO_WORDS // 2)
+
+    def slot(self, bin: Exp) -> Exp:
+        return bin % self.count + self.first
+
+
+@dataclass(frozen=True, slots=True)
+class Atomic(ABC):
+    """How some of an operator's fields are stored and updated: as `words` of type `word` in each bin."""
+
+    name: ClassVar[str]
+    positions: tuple[int, ...]
+    op: Monoid
+    word: Scalar
+    words: int
+
+    @property
+    def types(self) -> tuple[Scalar, ...]:
+        return fields(*map(element_of, self.op.neutral))
+
+    @property
+    def size(self) -> int:
+        return self.word.size * self.words
+
+    @property
+    def native(self) -> bool:
+        """Whether its table is just an array of its one field."""
+        return len(self.positions) == 1 and self.size == element_of(self.op.neutral[0]).size
+
+    def place(self, table: Memory, bin: Exp) -> tuple[Load, ...]:
+        return tuple(table[bin * self.words + j] for j in range(self.words))
+
+    def encode(self, value: Value) -> Value:
+        return pack(value, self.word)
+
+    def decode(self, words: Value) -> Value:
+        return unpack(words, self.types)
+
+    def combined(self, k: Kernel, words: Value, value: Value) -> Value:
+        return k.lets(self.encode(operator(k, self.op)(self.decode(words), value)), "new")
+
+    @abstractmethod
+    def update(self, k: Kernel, table: Memory, bin: Exp, value: Value, locking: Locking) -> None: ...
+
+
+@dataclass(frozen=True, slots=True)
+class AtomicPrim(Atomic):
+    name = "prim"
+    instruction: str
+
+    def encode(self, value: Value) -> Value:
+        return tuple(x.to(self.word) for x in value)
+
+    def decode(self, words: Value) -> Value:
+        return tuple(x.ne(0) if type.kind == "b" else x.to(type) for x, type in zip(words, self.types, strict=True))
+
+    def update(self, k: Kernel, table: Memory, bin: Exp, value: Value, locking: Locking) -> None:
+        for place, x in zip(self.place(table, bin), self.encode(value), strict=True):
+            k.do(self.instruction, table, place.index, x)
+
+
+@dataclass(frozen=True, slots=True)
+class AtomicCAS(Atomic):
+    name = "cas"
+
+    def update(self, k: Kernel, table: Memory, bin: Exp, value: Value, locking: Locking) -> None:
+        """Compares bits, or a NaN would never end the loop. An update that changes nothing writes nothing."""
+        if self.words == 1:
+            old = k.variables([k.effect("atomic_load", self.word, table, bin)], "old")
+        else:
+            # Two loads could give a torn value, which the operator must never see. A swap of 0 for 0 reads it whole.
+            zero = (lit(0, self.word),) * 2
+            old = k.variables(self._swap(k, table, bin, zero, zero), "old")
+        with k.loop():
+            new = self.combined(k, old, value)
+            k.break_if(same_bits(new, old))
+            seen = self._swap(k, table, bin, old, new)
+            k.break_if(same_bits(seen, old))
+            k.set_all(old, seen)
+
+    def _swap(self, k: Kernel, table: Memory, bin: Exp, old: Value, new: Value) -> Value:
+        if self.words == 1:
+            return (k.effect("atomic_cas", self.word, table, bin, *old, *new, hint="seen"),)
+        k.do("atomic_cas_pair", table, bin * 2, seen := k.registers(self.word, 2, "seen"), *old, *new)
+        return seen[0], seen[1]
+
+
+@dataclass(frozen=True, slots=True)
+class AtomicLocking(Atomic):
+    name = "lock"
+
+    def update(self, k: Kernel, table: Memory, bin: Exp, value: Value, locking: Locking) -> None:
+        """The critical section is inside the winning branch: lanes that spin outside it could starve the holder."""
+        lock, place = k.let(locking.slot(bin), "lock"), self.place(table, bin)
+        with k.loop():
+            won = k.let(k.effect("atomic_cas", U32, locking.locks, lock, locking.unlocked, locking.locked).eq(0), "won")
+            with k.when(won):
+                k.fence(fence_for_arrays(table))
+                k.set_all(place, self.combined(k, k.lets(place, "old"), value))
+                k.fence(fence_for_arrays(table))
+                k.do("atomic_store", locking.locks, lock, locking.unlocked)
+            k.break_if(won)
+
+
+def same_bits(a: Value, b: Value) -> Exp:
+    """For rows of unsigned words."""
+    return reduce(and_, (x.eq(y) for x, y in zip(a, b, strict=True)))
+
+
+def atomic_update(target: Target, op: Monoid, counts: Collection[int] = ()) -> list[Atomic]:
+    """A way to update each independent group of fields. `counts` are fields known to stay within 32 unsigned bits."""
+    groups: list[set[int]] = []
+    for position in range(len(op.neutral)):
+        needs = {j for j, needed in enumerate(_narrowed(op, {position})[1]) if needed}
+        groups = [g for g in groups if not g & needs] + [needs.union(*(g for g in groups if g & needs))]
+    return [_cheapest(target, tuple(sorted(g)), _narrowed(op, g)[0], g <= set(counts)) for g in groups]
+
+
+def _narrowed(op: Monoid, positions: set[int]) -> tuple[Monoid, list[bool]]:
+    return narrow_operator(op, [j in positions for j in range(len(op.neutral))])
+
+
+def _cheapest(target: Target, positions: tuple[int, ...], op: Monoid, count: bool) -> Atomic:
+    types = fields(*map(element_of, op.neutral))
+    match op.combine.body.stms:
+        case [Stm(targets, Apply(name, args))] if targets == op.combine.body.results and set(args) == set(
+            op.combine.params
+        ):
+            type = element_of(targets[0])
+            word = type.component if type.size >= 4 or type.kind == "f" else I32 if type.kind == "i" else U32
+            word = U32 if count and name == "add" else word
+            if (name, word) in target.atomics:
+                return AtomicPrim(positions, op, word, len(types), _INSTRUCTIONS[name])
+    bits = 32 << (word_count(types, U32) - 1).bit_length()
+    if bits in target.cas_bits:
+        return AtomicCAS(positions, op, U32 if bits == 32 else U64, max(bits // 64, 1))
+    word = U64 if any(type.size == 8 for type in types) else U32
+    return AtomicLocking(positions, op, word, word_count(types, word))
+
+
+@dataclass(frozen=True, slots=True)
+class Bins:
+    """The tables that hold an operator's bins, in shared or in global memory."""
+
+    k: Kernel
+    op: Monoid
+    parts: Sequence[tuple[Atomic, Memory]]
+    locking: Locking
+
+    def _deal(self, value: Value) -> list[Value]:
+        values = split(value, [element_of(x) for x in self.op.neutral])
+        return [tuple(x for j in atomic.positions for x in values[j]) for atomic, _ in self.parts]
+
+    def update(self, bin: Exp, value: Value) -> None:
+        bin = self.k.let(bin, "slot")
+        for (atomic, table), part in zip(self.parts, self._deal(value), strict=True):
+            self.k.atomics.append(atomic.name)
+            atomic.update(self.k, table, bin, part, self.locking)
+
+    def store(self, bin: Exp, value: Value) -> None:
+        """Not atomic."""
+        for (atomic, table), part in zip(self.parts, self._deal(value), strict=True):
+            self.k.set_all(atomic.place(table, bin), atomic.encode(part))
+
+    def load(self, bin: Exp) -> Value:
+        """Not atomic."""
+        found: dict[int, Value] = {}
+        for atomic, table in self.parts:
+            value = atomic.decode(self.k.lets(atomic.place(table, bin), "word"))
+            found |= zip(atomic.positions, split(value, [element_of(x) for x in atomic.op.neutral]), strict=True)
+        return self.k.lets([x for position in sorted(found) for x in found[position]], "held")

@@ -1,0 +1,130 @@
+"""Lower a program to a host plan and Imp kernels."""
+
+from collections.abc import Collection
+from functools import partial
+
+from soac.codegen import imp
+from soac.codegen.generators.hist import generate_hist
+from soac.codegen.generators.map import generate_map
+from soac.codegen.generators.reduce import generate_reduce
+from soac.codegen.generators.scan import generate_scan
+from soac.codegen.generators.scatter import generate_scatter
+from soac.codegen.host.env import HostEnv, Stored
+from soac.codegen.host.lifetimes import release_buffers
+from soac.codegen.host.size import Size
+from soac.codegen.scalar_code import ScalarCode
+from soac.codegen.target import Target
+from soac.compiler.uses import uses
+from soac.ir.builder import Builder, Names
+from soac.ir.nodes import Body, Hist, If, Map, Program, Reduce, Scan, Scatter, Soac, Stm, Update
+from soac.ir.traverse import contains
+from soac.ir.types import Const, Var, element_of, shape_of
+from soac.runtime import plan
+
+
+def lower(
+    program: Program, target: Target, strided: Collection[int]
+) -> tuple[plan.CompiledProgram, list[imp.Function]]:
+    host = HostEnv(program.name, target)
+    host.values.update({size: host.names.fresh(size.name) for size in program.sizes})
+    params = tuple(_receive(host, x, position in strided) for position, x in enumerate(program.params))
+    lowering = _Lowering(host)
+    results = tuple(
+        plan.Result(x.buffer, x.element, tuple(map(host.term, x.shape))) for x in lowering.body(program.body)
+    )
+    steps = release_buffers(host.steps, [x.buffer for x in results])
+    specs, functions = tuple(spec for spec, _ in host.kernels), [function for _, function in host.kernels]
+    return plan.CompiledProgram(program.name, params, steps, results, specs, tuple(host.sites)), functions
+
+
+def _receive(host: HostEnv, x: Var, strided: bool) -> plan.Parameter:
+    name, element, shape = host.names.fresh(x.name), element_of(x), shape_of(x)
+    if not shape and not strided:
+        host.values[x] = name
+        return plan.Parameter(name, element, None)
+    strides = tuple(host.names.fresh(f"{x.name}_stride") for _ in shape) if strided else None
+    host.stored[x] = Stored(name, element, shape, strides, borrowed=True)
+    extents = tuple(size.value if isinstance(size, Const) else str(host.values[size]) for size in shape)
+    return plan.Parameter(name, element, extents, strides)
+
+
+class _Lowering:
+    def __init__(self, host: HostEnv) -> None:
+        self.host = host
+        self.scalars = ScalarCode(host)
+
+    def body(self, body: Body) -> list[Stored]:
+        """Plan a body. Its results are dense, and in no argument's memory."""
+        for position, stm in enumerate(body.stms):
+            if isinstance(stm.exp, Soac):
+                self._combinator(stm, stm.exp, _expendable(body, position))
+            elif isinstance(stm.exp, If) and (contains([stm], Soac) or any(map(shape_of, stm.targets))):
+                self._branch(stm, stm.exp)
+            else:
+                self.scalars.add(stm)
+            self.host.sizes.learn(stm)
+        scalars = iter(self.scalars.store([x for x in body.results if not shape_of(x)]))
+        return [self._own(x) if isinstance(x, Var) and shape_of(x) else next(scalars) for x in body.results]
+
+    def _own(self, x: Var) -> Stored:
+        return self._copy(x) if self.host.stored[x].borrowed else self.host.stored[x]
+
+    def _copy(self, x: Var) -> Stored:
+        host, source, dest = self.host, self.host.stored[x], self.host.allocate_for(x)
+        if source.strides is None:
+            host.steps.append(plan.Copy(dest.buffer, source.buffer, (host.count(dest.shape) * dest.element.size).term))
+        else:
+            builder = Builder(Names([x.name]))
+            identity = builder.indexed(len(dest.shape), lambda *index: [builder.index(x, *index)])
+            generate_map(host, Map(dest.shape, identity), [dest], None)
+        return dest
+
+    def _combinator(self, stm: Stm, exp: Soac, expendable: Collection[Var]) -> None:
+        host = self.host
+        self.scalars.fetch(exp.shape)
+        self.scalars.store()
+        if isinstance(exp, Update):
+            results = [host.stored[x] if x in expendable else self._copy(x) for x in exp.dest]
+        else:
+            results = [host.allocate_for(x) for x in stm.targets]
+        match exp:
+            case Map():
+                generate_map(host, exp, results, stm.location)
+            case Reduce():
+                generate_reduce(host, exp, results, stm.location)
+            case Scan():
+                generate_scan(host, exp, results, stm.location)
+            case Hist():
+                generate_hist(host, exp, results, stm.location)
+            case Scatter():
+                generate_scatter(host, exp, results, stm.location)
+        host.stored.update(zip(stm.targets, results, strict=True))
+
+    def _branch(self, stm: Stm, exp: If) -> None:
+        host = self.host
+        self.scalars.fetch([exp.condition, *(size for x in stm.targets for size in shape_of(x))])
+        self.scalars.store()
+        names = [host.names.fresh(x.name) for x in stm.targets]
+
+        def side(body: Body) -> None:
+            results = self.body(body)
+            host.steps += (plan.Let(name, x.buffer) for name, x in zip(names, results, strict=True))
+
+        host.branch(Size(host.term(exp.condition)), partial(side, exp.then), partial(side, exp.otherwise))
+        host.stored.update(
+            {x: Stored(name, element_of(x), shape_of(x)) for x, name in zip(stm.targets, names, strict=True)}
+        )
+
+
+def _expendable(body: Body, position: int) -> list[Var]:
+    """The destinations that an update may overwrite: made by a combinator here, and read only by earlier combinators.
+
+    A scalar read does not qualify, as it is deferred.
+    """
+    exp, earlier = body.stms[position].exp, body.stms[:position]
+    if not isinstance(exp, Update):
+        return []
+    made = {x for stm in earlier if isinstance(stm.exp, Soac) for x in stm.targets}
+    pinned = {use.array for use in uses(earlier) if use.consumer is None}
+    later = [use.array for use in uses(body.stms[position:], body.results)]
+    return [x for x in exp.dest if x in made and x not in pinned and later.count(x) == 1]

@@ -1,0 +1,95 @@
+"""Place the scalar statements that stand between combinators.
+
+None runs where it stands: each is deferred to whoever needs it. A kernel computes what it needs in its prologue. The
+host computes sizes and conditions, and waits for the device only if one depends on an array's contents. Checks and
+results that depend on them take a kernel of one thread.
+"""
+
+from collections.abc import Sequence
+from functools import partial
+
+from soac.codegen.host.env import HostEnv, Stored
+from soac.codegen.host.size import Size
+from soac.codegen.imp import lit
+from soac.codegen.kernel.builder import KernelAttrs, kernel
+from soac.codegen.kernel.thread import Thread, place
+from soac.ir.nodes import Apply, Assert, Body, Cast, If, Stm
+from soac.ir.traverse import can_fail, free_vars
+from soac.ir.types import Atom, Var, element_of
+from soac.runtime import plan
+
+
+class ScalarCode:
+    def __init__(self, host: HostEnv) -> None:
+        self.host = host
+        self._on_device: set[Var] = set()
+        self._checks: list[Stm] = []
+
+    def _needs_device(self, x: Atom) -> bool:
+        return isinstance(x, Var) and x not in self.host.values and (x in self.host.stored or x in self._on_device)
+
+    def add(self, stm: Stm) -> None:
+        self.host.defer(stm)
+        inputs = free_vars(stm.exp)
+        if any(map(self._needs_device, inputs)):
+            self._on_device.update(stm.targets)
+            self._checks += [stm] * can_fail(stm.exp)
+        elif can_fail(stm.exp):
+            self.fetch(inputs)
+            self._run(stm)
+
+    def fetch(self, wanted: Sequence[Atom]) -> None:
+        """Make sure that the host has these scalars."""
+        host = self.host
+        remote = [x for x in dict.fromkeys(wanted) if isinstance(x, Var) and self._needs_device(x)]
+        for x, stored in zip(remote, self.store(remote), strict=True) if remote else ():
+            host.values[x] = name = host.names.fresh(x.name)
+            host.steps.append(plan.Read(name, stored.buffer, stored.element))
+        for stm in host.recipe(wanted, host.values.__contains__):
+            self._run(stm)
+
+    def store(self, wanted: Sequence[Atom] = ()) -> list[Stored]:
+        """Run the checks that are waiting, and put these scalars in buffers that are no argument's."""
+        host, checks, self._checks = self.host, self._checks, []
+        places = {
+            x: host.stored[x] for x in wanted if isinstance(x, Var) and x in host.stored and not host.stored[x].borrowed
+        }
+        missing: dict[Atom, Stored] = {
+            x: host.allocate_for(x if isinstance(x, Var) else Var("constant", x.type))
+            for x in dict.fromkeys(wanted)
+            if x not in places
+        }
+        if checks or missing:
+            with kernel(host, "scalars", KernelAttrs(Size(1), 1), "Compute and check scalars.") as k:
+                # One run for all, in order: a read must not come before the check that guards it.
+                thread = Thread(k)
+                thread.run(host.recipe(missing, lambda x: x in host.values or x in host.stored, checks))
+                for x, stored in missing.items():
+                    k.set_all(place(k, stored, lit(0)), thread[x])
+        return [missing[x] if x in missing or not isinstance(x, Var) else places[x] for x in wanted]
+
+    def _run(self, stm: Stm) -> None:
+        """Plan a statement whose operands the host has."""
+        host = self.host
+        names = [host.names.fresh(x.name) for x in stm.targets]
+
+        def compute(op: str, args: Sequence[Atom]) -> plan.Step:
+            terms, types = tuple(map(host.term, args)), tuple(map(element_of, args))
+            return plan.Let(names[0], plan.Compute(op, terms, types, element_of(stm.targets[0])))
+
+        def side(body: Body) -> None:
+            for inner in body.stms:
+                self._run(inner)
+            host.steps += map(plan.Let, names, map(host.term, body.results))
+
+        match stm.exp:
+            case Apply(op, args):
+                host.steps.append(compute(op, args))
+            case Cast(x):
+                host.steps.append(compute("cast", [x]))
+            case Assert(condition, failure, values):
+                site = plan.Site(failure, stm.location, tuple(map(element_of, values)))
+                host.steps.append(plan.Check(host.term(condition), site, tuple(map(host.term, values))))
+            case If(condition, then, otherwise):
+                host.branch(Size(host.term(condition)), partial(side, then), partial(side, otherwise))
+        host.values.update(zip(stm.targets, names, strict=True))

@@ -1,0 +1,59 @@
+"""Compute a map's elements where they are read, through any index function, when that repeats no dear work.
+
+An array is inlined if it is light (`iota`, `replicate`, a slice, a cast), or if its map has one reader that takes each
+element once. Dead code removal then drops the map, unless something still needs the array whole.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from soac.compiler.cost import cost
+from soac.compiler.dead_code import prune
+from soac.compiler.uses import Use, uses
+from soac.ir.builder import Builder
+from soac.ir.nodes import Hist, Index, Lambda, Map, Program, Scatter, Stm
+from soac.ir.traverse import Rewriter, names_of, rebuild, walk
+from soac.ir.types import Var
+
+_LIGHT = 8
+
+
+def inline(program: Program) -> Program:
+    return _Inliner(program).program(program)
+
+
+class _Inliner(Rewriter):
+    def __init__(self, program: Program) -> None:
+        super().__init__(Builder(names_of(program)))
+        self.elements: dict[Var, Lambda] = {}
+        self.uses: defaultdict[Var, list[Use]] = defaultdict(list)
+        for use in uses(program.body.stms, program.body.results):
+            self.uses[use.array].append(use)
+
+    def stm(self, stm: Stm) -> None:
+        exp = rebuild(stm.exp, self.atom, self.function)
+        if isinstance(exp, Index) and exp.array in self.elements:
+            self.alias(stm.targets, Rewriter(self.builder, rename=True).call(self.elements[exp.array], exp.indices))
+            return
+        targets = self.keep(stm, exp)
+        if isinstance(exp, Map):
+            sole = _has_one_reader([use for x in stm.targets for use in self.uses[x]])
+            for target in targets:
+                element = Lambda(exp.body.params, prune(exp.body.body, [x is target for x in targets]))
+                if sole or _is_light(element.body.stms):
+                    self.elements[target] = element
+
+
+def _is_light(stms: Sequence[Stm]) -> bool:
+    return cost(stms) <= _LIGHT and sum(isinstance(stm.exp, Index) for stm in walk(stms)) <= 1
+
+
+def _has_one_reader(found: Sequence[Use]) -> bool:
+    """An aligned reader that can share a loop is left to `merge`, which takes a long chain in linear time."""
+    return all(
+        use.once
+        and use.consumer is found[0].consumer
+        and use.indices == found[0].indices
+        and (not use.aligned or isinstance(use.consumer, Hist | Scatter))
+        for use in found
+    )
