@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 from soac.codegen import imp
 from soac.codegen.imp import Exp, Lit, Memory, Op
 from soac.codegen.printer import Printer
-from soac.ir.types import BOOL, F32, F64, I32, I64, U64, Scalar
+from soac.ir.types import BOOL, F32, F64, I32, I64, U8, U64, Scalar
 
 _INDEX = {"+", "-", "*", ">>", "&"}
 _FLOAT = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/"}
@@ -46,7 +46,7 @@ class _Numba(Printer):
         self.imports: set[str] = {"cuda"}
         self._renamed: dict[str, str] = {}
         types = [
-            f"{self._use('CPointer')}({self._type(x.element)})" if isinstance(x, Memory) else self._type(x.type)
+            f"{self._use('CPointer')}({self._element(x)})" if isinstance(x, Memory) else self._type(x.type)
             for x in function.params
         ]
         self.signature = f"({', '.join(types)}{',' * (len(types) == 1)})"
@@ -63,6 +63,14 @@ class _Numba(Printer):
     def _type(self, type: Scalar) -> str:
         return self._use("boolean" if type is BOOL else type.dtype.name)
 
+    def _element(self, memory: Memory) -> str:
+        """Numba can neither load nor store through a pointer to booleans, so they are held as bytes."""
+        return self._type(U8 if memory.element is BOOL else memory.element)
+
+    def exp(self, x: Exp | Memory) -> str:
+        text = super().exp(x)
+        return f"{self._type(BOOL)}({text})" if isinstance(x, imp.Load) and x.type is BOOL else text
+
     def name(self, name: str) -> str:
         return self._renamed.get(name, name)
 
@@ -72,6 +80,8 @@ class _Numba(Printer):
         yield f'    """{function.summary}"""'
 
     def stm(self, stm: imp.Stm) -> Iterator[str]:
+        if isinstance(stm, imp.Assign) and isinstance(stm.target, imp.Load):
+            return iter([f"{super().exp(stm.target)} = {self.exp(stm.value)}"])
         if isinstance(stm, imp.Do):
             self._use(stm.name)
         elif isinstance(stm, imp.For):
@@ -80,7 +90,7 @@ class _Numba(Printer):
 
     def declaration(self, stm: imp.Declare) -> str:
         allocator = self._use("dynamic_shared" if stm.dynamic else stm.memory.space.value)
-        return f"{allocator}({self._type(stm.memory.element)}, {self.index(stm.extent)})"
+        return f"{allocator}({self._element(stm.memory)}, {self.index(stm.extent)})"
 
     def literal(self, x: Lit) -> str:
         text = repr(x.value)
