@@ -3,6 +3,7 @@ BIN := .venv/bin
 TREE := build/tree
 
 .PHONY: demo test lint tree
+.PHONY: gpu gpu-test gpu-bench gpu-rehearse gpu-site wheels
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -18,7 +19,7 @@ test: lint
 lint: .venv/installed tree
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
-	MYPYPATH=$(TREE) $(BIN)/mypy --package soac
+	MYPYPATH=$(TREE) $(BIN)/mypy --package soac --package benchmarks
 	PYTHONPATH=$(TREE) $(BIN)/lint-imports --no-cache
 
 # The five source folders as the one package that they install as, for tools that walk directories.
@@ -26,3 +27,28 @@ tree:
 	@mkdir -p $(TREE)/soac
 	@find -L $(TREE)/soac -maxdepth 1 -type l -delete
 	@ln -sf $(abspath $(wildcard api/*) ir compiler codegen runtime) $(TREE)/soac/
+
+# For a machine with a GPU. These use $(PYTHON) as it is and need no network: see docs/gpu.md.
+SITE := build/site
+BARE := PYTHONUNBUFFERED=1 PYTHONPATH="$(abspath $(TREE)):$(abspath $(SITE))$${PYTHONPATH:+:$$PYTHONPATH}" $(PYTHON)
+
+gpu:
+	@$(MAKE) --no-print-directory --keep-going --jobs 1 gpu-test gpu-bench
+
+gpu-test: gpu-site
+	$(BARE) -m pytest --devices cuda --numprocesses auto --quiet $(TESTS)
+
+gpu-bench: gpu-site
+	$(BARE) -m benchmarks $(BENCH)
+
+gpu-rehearse: gpu-site
+	$(BARE) -m benchmarks --rehearse $(BENCH)
+
+gpu-site: tree
+	@rm -rf $(SITE)
+	$(if $(wildcard .whl/*.whl),$(PYTHON) -m pip install --quiet --no-index --no-deps --target $(SITE) .whl/*.whl)
+
+# The dependencies that an image with torch, CuPy and numba-cuda lacks. Run it where there is a network.
+wheels:
+	rm -rf .whl
+	$(PYTHON) -m pip wheel --quiet --no-deps --wheel-dir .whl lark futhark-data

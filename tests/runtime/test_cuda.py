@@ -38,7 +38,8 @@ def read_on(stream, device, address, n):
 
 
 def test_the_array_interface_names_the_stream_that_has_the_values(cuda):
-    (result,) = plans.scale(cuda)(cuda.send(np.arange(64)), 2)
+    scale = plans.scale(cuda)
+    (result,) = scale(cuda.send(np.arange(64)), 2)
     interface = result.__cuda_array_interface__
     assert (interface["version"], interface["typestr"], interface["strides"]) == (3, "<i8", None)
     assert result[::-2].__cuda_array_interface__["strides"] == (-16,)
@@ -54,7 +55,8 @@ def test_the_array_interface_raises_a_failure(cuda):
 @pytest.mark.parametrize("own_stream", [False, True])
 def test_dlpack_makes_the_consumers_stream_wait(cuda, own_stream):
     stream = int(cuda.lane.driver.create_stream()) if own_stream else None
-    (result,) = plans.scale(cuda)(cuda.send(np.arange(4096)), 7)
+    scale = plans.scale(cuda)
+    (result,) = scale(cuda.send(np.arange(4096)), 7)
     result.__dlpack__(stream=stream)
     same(read_on(stream or 1, cuda, result.address, 4096), np.arange(4096) * 7)
 
@@ -67,6 +69,14 @@ def test_exported_memory_outlasts_the_consumers_work(cuda):
     del result
     scale(x, 9)[0].to_numpy()
     same(read_on(stream, cuda, seen.address, 512), np.arange(512) * 5)
+
+
+def test_imported_memory_outlasts_the_lanes_work(cuda):
+    driver, scale, x = cuda.lane.driver, plans.scale(cuda), cuda.send(np.arange(512))
+    (result,) = scale(cuda.from_dlpack(x), 5)
+    driver.zero(producer := driver.create_stream(), x.address, x.nbytes)
+    driver.synchronize(producer)
+    same(result, np.arange(512) * 5)
 
 
 def test_a_call_leaves_the_threads_context_as_it_was(cuda):

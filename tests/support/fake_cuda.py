@@ -7,6 +7,7 @@ nothing, and a call outside its handle's context is refused.
 
 import atexit
 import ctypes
+import gc
 import itertools
 import re
 import subprocess
@@ -15,6 +16,7 @@ import threading
 import time
 import traceback
 from collections import deque
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -81,6 +83,18 @@ def flush(stream, until=lambda: False):
         stream.popleft()()
 
 
+@contextmanager
+def no_finalisers():
+    """None can run inside the real driver. Here one that waits for a stream would overtake the work that is running."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
+
+
 class Driver(threading.local):
     """The entry points. Only the stack of contexts belongs to a thread."""
 
@@ -91,7 +105,7 @@ class Driver(threading.local):
 
     def dispatch(self, name, args, count):
         try:
-            with self.lock:
+            with self.lock, no_finalisers():
                 getattr(self, name.decode())(*args[:count])
         except Refusal as refusal:
             return getattr(CUresult, f"CUDA_ERROR_{refusal}")

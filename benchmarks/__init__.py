@@ -1,0 +1,1 @@
+"""Measures soac against a device copy, CUB, CuPy, torch and JAX. docs/gpu.md describes the method."""

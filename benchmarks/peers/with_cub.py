@@ -1,0 +1,106 @@
+"""CUB, built from cub.cu with nvcc and called through ctypes. Its result and scratch space are allocated beforehand."""
+
+import ctypes
+import functools
+import subprocess
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from benchmarks.peers import Forms
+from benchmarks.workloads import ALPHA, Problem, Values
+from soac.runtime import Device, DeviceArray
+
+_ENTRY_POINTS = {
+    "saxpy": ["saxpy"],
+    "sum": ["sum"],
+    "dot": ["dot_zipped", "dot_wide"],
+    "compose": ["compose"],
+    "cumsum": ["cumsum_{}"],
+    "recurrence": ["recurrence"],
+    "histogram": ["histogram_{}"],
+}
+
+
+class _Call(ctypes.Structure):
+    """`Call` in cub.cu."""
+
+    _fields_ = (
+        *((name, ctypes.c_void_p) for name in ("scratch", "a", "b", "out", "stream")),
+        ("scratch_bytes", ctypes.c_size_t),
+        ("n", ctypes.c_int),
+        ("bins", ctypes.c_int),
+        ("alpha", ctypes.c_float),
+    )
+
+
+def _build(arch: str) -> ctypes.CDLL:
+    with tempfile.TemporaryDirectory() as folder:
+        source, library = str(Path(__file__).with_name("cub.cu")), f"{folder}/cub.so"
+        command = [
+            "nvcc",
+            "-O3",
+            "-std=c++17",
+            f"-arch={arch}",
+            "-shared",
+            "-Xcompiler",
+            "-fPIC",
+            source,
+            "-o",
+            library,
+        ]
+        if (run := subprocess.run(command, capture_output=True, text=True)).returncode:
+            raise RuntimeError(f"nvcc failed: {run.stderr}")
+        return ctypes.CDLL(library)
+
+
+class Peer:
+    def __init__(self, device: Device) -> None:
+        self._device, self._library = device, _build(device.arch)
+        self._library.describe.restype = ctypes.c_char_p
+        number = self._library.version()
+        self.version = f"{number // 100_000}.{number // 100 % 1000}.{number % 100}"
+        self.stream: int | None = int(device.lane.stream)
+
+    def put(self, values: Values) -> DeviceArray:
+        return self._device.send(values)
+
+    def forms(self, problem: Problem) -> Forms:
+        names = [name.format(problem.inputs[0].dtype) for name in _ENTRY_POINTS[problem.workload.program]]
+        return {name: self._form(getattr(self._library, name), problem) for name in names}
+
+    def _form(self, entry: Callable[[object], int], problem: Problem) -> Callable[..., DeviceArray]:
+        # The result starts as garbage, so that an element that CUB does not write cannot pass the check.
+        out = self.put(np.full(problem.answer.shape, -12345, problem.workload.dtype))
+        call = _Call(out=out.address, stream=self.stream, n=len(problem.inputs[0]), bins=problem.workload.bins)
+        call.alpha, pointer = ALPHA, ctypes.byref(call)
+
+        def enter() -> None:
+            if status := entry(pointer):
+                raise RuntimeError(self._library.describe(status).decode())
+
+        @functools.cache
+        def scratch() -> object:
+            if self._device.facts.virtual:
+                raise RuntimeError("built and linked, but it runs only on a real GPU")
+            enter()
+            buffer = self._device.lane.pool.allocate(max(call.scratch_bytes, 1))
+            call.scratch = buffer.address
+            return buffer
+
+        def run(*inputs: DeviceArray) -> DeviceArray:
+            call.a, call.b = inputs[0].address, inputs[-1].address
+            scratch()
+            enter()
+            return out
+
+        return run
+
+    def wait(self, result: Any) -> None:
+        self._device.lane.synchronize()
+
+    def get(self, result: DeviceArray) -> Values:
+        return result.to_numpy()
