@@ -2,6 +2,7 @@
 
 from soac.codegen.generated import Generated, generate
 from soac.codegen.host.env import HostEnv
+from soac.codegen.host.size import Size
 from soac.codegen.kernel.atomics import AtomicCAS, AtomicLocking, AtomicPrim, Bins, Locking, atomic_update
 from soac.codegen.kernel.builder import Kernel, KernelAttrs, KernelConstants, fence_for_arrays, kernel
 from soac.codegen.kernel.group import group_reduce, group_scan
@@ -19,6 +20,7 @@ __all__ = [
     "KernelAttrs",
     "KernelConstants",
     "Locking",
+    "Size",
     "Target",
     "atomic_update",
     "fence_for_arrays",

@@ -3,9 +3,10 @@
 from collections.abc import Collection, Sequence
 from functools import cached_property
 
-from soac.codegen import imp
 from soac.codegen.cuda.source import module_source
 from soac.codegen.cuda.toolchain import Resources, assemble, compile_kernel, join_modules, resources
+from soac.codegen.host.env import HostEnv
+from soac.codegen.host.lifetimes import release_buffers
 from soac.codegen.lower import lower
 from soac.codegen.printer import Printer
 from soac.codegen.target import Target
@@ -13,12 +14,18 @@ from soac.ir.errors import CompileError
 from soac.ir.nodes import Hist, Program, Scan
 from soac.ir.traverse import walk
 from soac.ir.types import element_of
-from soac.runtime.plan import Binary, CompiledProgram
+from soac.runtime.plan import Binary, CompiledProgram, Parameter, Result
 
 
 class Generated:
-    def __init__(self, program: CompiledProgram, functions: Sequence[imp.Function], arch: str) -> None:
-        self.program, self.functions, self.arch = program, functions, arch
+    """A finished plan, with the arguments that it takes and the results that it gives."""
+
+    def __init__(self, host: HostEnv, params: Sequence[Parameter] = (), results: Sequence[Result] = ()) -> None:
+        steps = release_buffers(host.steps, [x.buffer for x in results])
+        specs = tuple(spec for spec, _ in host.kernels)
+        self.program = CompiledProgram(host.name, tuple(params), steps, tuple(results), specs, tuple(host.sites))
+        self.functions = [function for _, function in host.kernels]
+        self.arch = host.target.arch
 
     @cached_property
     def imp(self) -> str:
@@ -56,4 +63,5 @@ def generate(
         if isinstance(stm.exp, Scan | Hist) and any(element_of(x).kind in "fc" for x in stm.exp.op.neutral):
             message = f"a deterministic {type(stm.exp).__name__.lower()} of floats is not supported yet"
             raise CompileError(message, stm.location, "use integers, or leave out deterministic=True")
-    return Generated(*lower(program, target, strided), target.arch)
+    host = HostEnv(program.name, target)
+    return Generated(host, *lower(program, host, strided))

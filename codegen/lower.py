@@ -3,17 +3,14 @@
 from collections.abc import Collection
 from functools import partial
 
-from soac.codegen import imp
 from soac.codegen.generators.hist import generate_hist
 from soac.codegen.generators.map import generate_map
 from soac.codegen.generators.reduce import generate_reduce
 from soac.codegen.generators.scan import generate_scan
 from soac.codegen.generators.scatter import generate_scatter
 from soac.codegen.host.env import HostEnv, Stored
-from soac.codegen.host.lifetimes import release_buffers
 from soac.codegen.host.size import Size
 from soac.codegen.scalar_code import ScalarCode
-from soac.codegen.target import Target
 from soac.compiler.uses import uses
 from soac.ir.builder import Builder, Names
 from soac.ir.nodes import Body, Hist, If, Map, Program, Reduce, Scan, Scatter, Soac, Stm, Update
@@ -22,19 +19,12 @@ from soac.ir.types import Const, Var, element_of, shape_of
 from soac.runtime import plan
 
 
-def lower(
-    program: Program, target: Target, strided: Collection[int]
-) -> tuple[plan.CompiledProgram, list[imp.Function]]:
-    host = HostEnv(program.name, target)
+def lower(program: Program, host: HostEnv, strided: Collection[int]) -> tuple[list[plan.Parameter], list[plan.Result]]:
+    """Add a program's steps and kernels to an empty plan, and say how it is called."""
     host.values.update({size: host.names.fresh(size.name) for size in program.sizes})
-    params = tuple(_receive(host, x, position in strided) for position, x in enumerate(program.params))
-    lowering = _Lowering(host)
-    results = tuple(
-        plan.Result(x.buffer, x.element, tuple(map(host.term, x.shape))) for x in lowering.body(program.body)
-    )
-    steps = release_buffers(host.steps, [x.buffer for x in results])
-    specs, functions = tuple(spec for spec, _ in host.kernels), [function for _, function in host.kernels]
-    return plan.CompiledProgram(program.name, params, steps, results, specs, tuple(host.sites)), functions
+    params = [_receive(host, x, position in strided) for position, x in enumerate(program.params)]
+    results = _Lowering(host).body(program.body)
+    return params, [plan.Result(x.buffer, x.element, tuple(map(host.term, x.shape))) for x in results]
 
 
 def _receive(host: HostEnv, x: Var, strided: bool) -> plan.Parameter:
