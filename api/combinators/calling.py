@@ -1,0 +1,76 @@
+"""How a call of a combinator finds its device: in a trace it joins that, and outside it compiles itself."""
+
+import functools
+import sys
+from collections.abc import Callable
+from typing import Any, ParamSpec
+
+import numpy as np
+
+from soac.combinators.backend import Backend, NoElements
+from soac.combinators.loops import Loops
+from soac.combinators.traced import Traced
+from soac.decorator import Jitted
+from soac.devices import INTERP
+from soac.ir.errors import CompileError, explain
+from soac.plain import RUNNING
+from soac.tracing.locations import location_in, names_a_line
+from soac.tracing.trace import ACTIVE
+
+P = ParamSpec("P")
+
+_STATIC = ("ne", "commutative", "exclusive", "reverse")
+
+
+def backend() -> Backend:
+    return Traced() if ACTIVE.get() else Loops()
+
+
+@functools.lru_cache(maxsize=512)
+def _compiled(definition: Callable[..., object], operator: object, device: str | None) -> Jitted:
+    """One function for each operator, so that a call has few guards to try."""
+    static = [name for name in _STATIC if name in definition.__code__.co_varnames]
+    return Jitted(definition, static_argnames=static, device=device)
+
+
+def _operator_among(args: tuple[object, ...]) -> object:
+    for x in args[:2]:
+        if callable(x):
+            return x if isinstance(x, np.ufunc) else getattr(x, "__code__", None)
+    return None
+
+
+def combinator(definition: Callable[P, object]) -> Callable[P, Any]:
+    @functools.wraps(definition)
+    def public(*args: P.args, **kwargs: P.kwargs) -> object:
+        if ACTIVE.get():
+            return definition(*args, **kwargs)
+        try:
+            try:
+                run = definition if RUNNING.get() else _compiled(definition, _operator_among(args), None)
+                return run(*args, **kwargs)
+            except NoElements:
+                return _on_interp(lambda: _compiled(definition, _operator_among(args), INTERP)(*args, **kwargs))
+        except (CompileError, ArithmeticError, IndexError, TypeError, ValueError) as error:
+            _point_at_caller(error)
+            raise
+
+    return public
+
+
+def _on_interp(run: Callable[[], object]) -> object:
+    token = RUNNING.set(False)
+    try:
+        return run()
+    finally:
+        RUNNING.reset(token)
+
+
+def _point_at_caller(error: Exception) -> None:
+    """A compiled combinator serves many call sites, so the program itself cannot know the line."""
+    frame = sys._getframe(2)
+    location = location_in(frame.f_code, frame.f_lasti)
+    if isinstance(error, CompileError):
+        error.location = error.location or location
+    elif len(error.args) == 1 and not names_a_line(error):
+        error.args = (explain(str(error), location),)

@@ -1,0 +1,134 @@
+"""Which device a call runs on, and moving arrays there."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, TypeGuard
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from soac.ir.errors import DeviceError
+from soac.runtime import DeviceArray, cuda_available, open_device
+from soac.runtime.arrays import Index
+from soac.tracing.locations import refusal
+from soac.tracing.values import element_type
+
+PYTHON, INTERP = HOST_DEVICES = ("python", "interp")
+
+_CHOSEN: ContextVar[str | None] = ContextVar("device", default=None)
+
+
+def requested() -> str | None:
+    """The device that the surroundings of a call ask for, as it was written."""
+    return _CHOSEN.get() or os.environ.get("SOAC_DEVICE")
+
+
+def resolve(name: str | None) -> str:
+    """The full name of a device, or of the default. `DeviceError` says what is missing."""
+    name = name or ("cuda" if cuda_available() else "vgpu")
+    if name in HOST_DEVICES:
+        return name
+    if name == "cpu":
+        raise DeviceError("the device 'cpu' is not in this version of soac; 'vgpu' and 'interp' need no GPU either")
+    if not isinstance(name, str) or name.partition(":")[0] not in ("cuda", "vgpu"):
+        raise DeviceError(f"there is no device {name!r}; the names are cuda, cuda:N, vgpu, vgpu:N, interp and python")
+    return open_device(name).name
+
+
+@contextmanager
+def device(name: str) -> Iterator[None]:
+    """Run the calls of this thread on a device, unless their arguments or their decorator name another."""
+    token = _CHOSEN.set(resolve(name))
+    try:
+        yield
+    finally:
+        _CHOSEN.reset(token)
+
+
+def home_of(values: Iterable[object]) -> str | None:
+    """The one device on which the `DeviceArray`s among some values lie."""
+    names = sorted({x.device for x in values if isinstance(x, DeviceArray)})
+    if len(names) > 1:
+        raise DeviceError(f"the arguments lie on different devices: {' and '.join(names)}; use soac.to_device")
+    return names[0] if names else None
+
+
+def check_array(value: object) -> TypeGuard[NDArray[Any] | DeviceArray]:
+    """Whether a value is an array. One that soac would misread is refused."""
+    cls = type(value)
+    if cls in (np.ndarray, np.memmap) or isinstance(value, DeviceArray):
+        element_type(value.dtype)
+        return True
+    if isinstance(value, np.ndarray):
+        help = (
+            "pass x.filled(value), and the mask as an array of its own"
+            if hasattr(cls, "mask")
+            else "pass np.asarray(x)"
+        )
+        raise refusal(f"{cls.__module__}.{cls.__name__} is not supported, since it does not act as a plain array", help)
+    protocols = ("__array__", "__dlpack__", "__cuda_array_interface__")
+    if not isinstance(value, np.generic) and any(hasattr(cls, name) for name in protocols):
+        help = "pass np.asarray(x), or soac.to_device(x) if it supports DLPack"
+        raise refusal(f"{cls.__module__}.{cls.__name__} is not supported as an argument", help)
+    return False
+
+
+def to_device(x: ArrayLike, device: str | None = None) -> DeviceArray:
+    """The values of an array on a device, by default the current one. It is not copied if it lies there already."""
+    name = resolve(device or requested())
+    if isinstance(x, DeviceArray) and x.device == name:
+        return x
+    if isinstance(x, np.ndarray):
+        check_array(x)
+    elif not isinstance(x, DeviceArray) and hasattr(x, "__dlpack__"):
+        producer: Any = x
+        return (
+            HostArray(np.from_dlpack(producer), name)
+            if name in HOST_DEVICES
+            else open_device(name).from_dlpack(producer)
+        )
+    values = np.asarray(x)
+    dtype = element_type(values.dtype).dtype
+    return HostArray(np.array(values, dtype), name) if name in HOST_DEVICES else open_device(name).send(values)
+
+
+class HostArray(DeviceArray):
+    """What stands for a `DeviceArray` on `python` and `interp`, so that a program runs there unchanged."""
+
+    __slots__ = ("_device", "_values")
+
+    def __init__(self, values: NDArray[Any], device: str) -> None:
+        self._values, self._device = values, device
+        self.shape, self.dtype, self.dense = values.shape, values.dtype, values.flags.c_contiguous
+
+    @property
+    def device(self) -> str:
+        return self._device
+
+    @property
+    def element_strides(self) -> tuple[int, ...]:
+        return tuple(stride // self.dtype.itemsize for stride in self._values.strides)
+
+    @property
+    def T(self) -> DeviceArray:
+        return HostArray(self._values.T, self._device)
+
+    def __getitem__(self, key: Index | tuple[Index, ...]) -> DeviceArray:
+        return HostArray(np.asarray(self._values[key]), self._device)
+
+    def to_numpy(self) -> NDArray[Any]:
+        return self._values.copy()
+
+    @property
+    def __cuda_array_interface__(self) -> dict[str, object]:
+        raise AttributeError(f"an array on {self._device} has no __cuda_array_interface__")
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return self._values.__dlpack_device__()
+
+    def __dlpack__(self, **options: Any) -> object:
+        return self._values.__dlpack__(**options)

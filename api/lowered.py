@@ -1,0 +1,104 @@
+"""A traced program and each later form of it, made when it is first asked for."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from soac.ir.nodes import Program
+from soac.runtime.plan import CompiledProgram, Fetch
+
+if TYPE_CHECKING:
+    from soac.codegen import Generated, Target
+
+Pass = Callable[[Program], Program]
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """One kernel of a program. Its resources are those of the assembled code, so reading one builds it."""
+
+    name: str
+    kind: str
+    atomics: list[str]
+    """How it updates memory that threads share: each is `"prim"`, `"cas"` or `"lock"`."""
+    _generated: Generated = field(repr=False, compare=False)
+    _position: int = field(repr=False)
+
+    @property
+    def registers(self) -> int:
+        return self._generated.resources(self._position).registers
+
+    @property
+    def spill_bytes(self) -> int:
+        return self._generated.resources(self._position).spill_bytes
+
+    @property
+    def shared_bytes(self) -> int:
+        return self._generated.resources(self._position).shared_bytes
+
+
+@dataclass(frozen=True)
+class Lowered:
+    """What a function compiles to for some argument types. None of it needs a GPU."""
+
+    traced: Program = field(repr=False)
+    """The program before any pass."""
+    target: Target | str
+    """A target, or the name of its architecture."""
+    strided: frozenset[int] = frozenset()
+    """The positions of the parameters that are on a device and not dense."""
+    deterministic: bool = False
+    passes: Sequence[Pass] | None = None
+
+    @cached_property
+    def optimised(self) -> Program:
+        from soac.compiler import PIPELINE, optimise
+
+        return optimise(self.traced, PIPELINE if self.passes is None else tuple(self.passes))
+
+    @cached_property
+    def _generated(self) -> Generated:
+        from soac.codegen import Target, generate
+
+        target = Target.of(self.target) if isinstance(self.target, str) else self.target
+        return generate(self.optimised, target, self.strided, deterministic=self.deterministic)
+
+    @property
+    def ir(self) -> str:
+        """The optimised program, as text that `soac.ir.parse` reads."""
+        return str(self.optimised)
+
+    @property
+    def imp(self) -> str:
+        """The kernels in the imperative form from which their source is printed."""
+        return self._generated.imp
+
+    @property
+    def source(self) -> str:
+        """The kernels as a Numba CUDA module."""
+        return self._generated.source
+
+    @property
+    def ptx(self) -> str:
+        return self._generated.ptx
+
+    @property
+    def cubin(self) -> bytes:
+        return self._generated.cubin
+
+    @property
+    def program(self) -> CompiledProgram:
+        """The host's plan, as the runtime takes it."""
+        return self._generated.program
+
+    @property
+    def fetch(self) -> Fetch:
+        return self._generated.fetch
+
+    @property
+    def kernels(self) -> list[Kernel]:
+        specs = enumerate(self.program.kernels)
+        return [Kernel(spec.name, spec.kind, list(spec.atomics), self._generated, position) for position, spec in specs]

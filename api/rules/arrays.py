@@ -1,0 +1,147 @@
+"""Attributes and methods of arrays, and the NumPy functions that are not ufuncs."""
+
+import functools
+import operator
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+from numpy.typing import DTypeLike
+
+from soac.ir.types import BOOL, F64, I64, Atom, Scalar, const
+from soac.rules.builtins import to_int
+from soac.rules.shapes import broadcast_to, elementwise, sizes_of
+from soac.rules.ufuncs import apply_ufunc
+from soac.tracing.locations import located
+from soac.tracing.table import rule
+from soac.tracing.trace import op
+from soac.tracing.tracer import ScalarTracer, Tracer, View
+from soac.tracing.values import as_tracer, cast, copied, describe, element_type, promoted
+
+
+@rule(np.shape)
+def _shape(a: object) -> object:
+    return as_tracer(a).shape
+
+
+@rule(np.ndim)
+def _ndim(a: object) -> object:
+    return as_tracer(a).ndim
+
+
+@rule(np.size, np.ndarray.size)
+def _size(a: object) -> object:
+    return functools.reduce(operator.mul, as_tracer(a).shape or (1,))
+
+
+@rule(np.ndarray.itemsize)
+def _itemsize(a: Tracer) -> object:
+    return a.element.size
+
+
+@rule(np.result_type)
+def _result_type(*values: object) -> object:
+    return promoted(*values).dtype
+
+
+@rule(np.ndarray.astype, np.astype)
+def _astype(a: Tracer, dtype: DTypeLike) -> object:
+    return copied(cast(a, element_type(dtype)))
+
+
+@rule(np.ndarray.copy, np.copy)
+def _copy(a: object) -> object:
+    x = as_tracer(a)
+    return copied(cast(x, x.element))
+
+
+@rule(np.asarray)
+def _asarray(a: object, dtype: DTypeLike | None = None) -> object:
+    x = as_tracer(a)
+    element = x.element if dtype is None else element_type(dtype)
+    return x if x.sizes and element is x.element else _construct(element, x)
+
+
+def _construct(element: Scalar, value: object) -> Tracer:
+    """`np.int32(x)` and its kin."""
+    x = as_tracer(value)
+    if x.weak and x.element.kind == "c" and element.kind in "iuf":
+        raise located(TypeError, f"{describe(x)} cannot be converted to {element.dtype.name}")
+    return copied(cast(to_int(x) if x.weak and x.element is F64 and element.kind in "iu" else x, element))
+
+
+for _element in Scalar:
+    rule(_element.dtype.type)(functools.partial(_construct, _element))
+
+
+def _part(name: str, val: object) -> object:
+    x = as_tracer(val)
+    if x.element.kind != "c" and name == "real":
+        return x
+    element = I64 if x.weak and x.element is BOOL else x.element.component
+    view = View(element, x.sizes, lambda i: op(name, x.read(i)) if x.element.kind == "c" else const(0, element))
+    return view if x.sizes else ScalarTracer(view.read(()), weak=x.weak)
+
+
+rule(np.real, np.ndarray.real)(functools.partial(_part, "real"))
+rule(np.imag, np.ndarray.imag)(functools.partial(_part, "imag"))
+
+
+@rule(np.ndarray.conj, np.ndarray.conjugate)
+def _conjugate(a: Tracer) -> object:
+    if a.element.kind != "c":
+        return a
+    result = as_tracer(apply_ufunc(np.conjugate, a))
+    return ScalarTracer(result.read(()), weak=True) if a.weak else result
+
+
+@rule(np.transpose, np.ndarray.T)
+def _transpose(a: Tracer, axes: Sequence[int] | None = None) -> object:
+    order = range(a.ndim)[::-1] if axes is None else normalize_axis_tuple(axes, a.ndim)
+    if len(order) != a.ndim:
+        raise located(ValueError, f"the axes {axes} do not match an array of {a.ndim} dimensions")
+
+    def at(index: Sequence[Atom]) -> Atom:
+        return a.read([index[order.index(axis)] for axis in range(a.ndim)])
+
+    return View(a.element, [a.sizes[axis] for axis in order], at) if a.ndim > 1 else a
+
+
+@rule(np.where)
+def _where(condition: object, x: object, y: object, /) -> object:
+    first, second = as_tracer(x), as_tracer(y)
+    element = promoted(first, second)
+    operands = [cast(as_tracer(condition), BOOL), cast(first, element), cast(second, element)]
+    return elementwise(lambda *args: [op("select", *args)], operands)[0]
+
+
+@rule(np.full, always=True)
+def full(shape: object, fill_value: object, dtype: DTypeLike | None = None) -> Tracer:
+    x = as_tracer(fill_value)
+    return copied(broadcast_to(cast(x, x.element if dtype is None else element_type(dtype)), sizes_of(shape)))
+
+
+@rule(np.zeros, np.empty, always=True)
+def _zeros(shape: object, dtype: DTypeLike | None = None) -> object:
+    return full(shape, 0.0, dtype)
+
+
+@rule(np.ones, always=True)
+def _ones(shape: object, dtype: DTypeLike | None = None) -> object:
+    return full(shape, 1.0, dtype)
+
+
+@rule(np.full_like)
+def _full_like(a: object, fill_value: object, dtype: DTypeLike | None = None) -> object:
+    x = as_tracer(a)
+    return full(x.shape, fill_value, x.dtype if dtype is None else dtype)
+
+
+@rule(np.zeros_like, np.empty_like)
+def _zeros_like(a: object, dtype: DTypeLike | None = None) -> object:
+    return _full_like(a, 0, dtype)
+
+
+@rule(np.ones_like)
+def _ones_like(a: object, dtype: DTypeLike | None = None) -> object:
+    return _full_like(a, 1, dtype)

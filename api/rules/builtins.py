@@ -1,0 +1,174 @@
+"""Python's built-in functions."""
+
+import functools
+import operator
+from collections.abc import Callable, Iterator
+from typing import Any, NoReturn
+
+import numpy as np
+
+from soac.ir.types import C128, F64, I64, U64
+from soac.rules.numbers import weak
+from soac.tracing import hooks
+from soac.tracing.branches import branch
+from soac.tracing.calls import attribute, call
+from soac.tracing.locations import located, refusal
+from soac.tracing.spans import Span
+from soac.tracing.table import rule
+from soac.tracing.trace import current, op
+from soac.tracing.tracer import ScalarTracer, Tracer
+from soac.tracing.values import as_tracer, describe, is_numeric, promoted, scalar, truth
+
+_MISSING = object()
+
+
+@rule(len)
+def _len(x: object, /) -> object:
+    if isinstance(x, Tracer) and not x.sizes:
+        raise located(TypeError, f"{describe(x)} has no len()")
+    return x.shape[0] if isinstance(x, Tracer) else NotImplemented
+
+
+@rule(type)
+def _type(x: object, /) -> object:
+    return x.python_type if isinstance(x, Tracer) else NotImplemented
+
+
+@rule(isinstance)
+def _isinstance(x: object, classes: Any, /) -> object:
+    return issubclass(x.python_type, classes) if isinstance(x, Tracer) else NotImplemented
+
+
+@rule(getattr, always=True)
+def _getattr(x: object, name: str, default: object = _MISSING, /) -> object:
+    try:
+        return attribute(x, name)
+    except AttributeError:
+        if default is _MISSING:
+            raise
+        return default
+
+
+@rule(hasattr, always=True)
+def _hasattr(x: object, name: str, /) -> object:
+    absent = object()
+    return hasattr(x.python_type, name) if isinstance(x, Tracer) else _getattr(x, name, absent) is not absent
+
+
+@rule(range)
+def _range(*bounds: object) -> NoReturn:
+    help = "use soac.tabulate, soac.reduce or soac.scan, or name the bound in static_argnames"
+    raise refusal("a loop over a range that is known only at run time is not supported", help)
+
+
+@rule(bool, operator.truth)
+def _bool(x: object, /) -> object:
+    return weak(truth(x)) if isinstance(x, Tracer) else NotImplemented
+
+
+def real_scalar(value: object) -> Tracer:
+    x = as_tracer(value)
+    if x.sizes or x.element.kind == "c":
+        raise located(TypeError, f"expected a real scalar, not {describe(value)}", "on arrays, use NumPy's functions")
+    return x
+
+
+@rule(float)
+def _float(x: object, /) -> object:
+    return weak(scalar(real_scalar(x), F64))
+
+
+@rule(int)
+def to_int(value: object, /) -> Tracer:
+    x, check, limit = real_scalar(value), current().check, Span.of(I64).high
+    message = "{} does not fit int64"
+    if x.element is U64:
+        check(op("less_equal", atom := x.read(()), limit), OverflowError, message, atom)
+    elif x.element.kind == "f":
+        check(op("equal", atom := scalar(x, F64), atom), ValueError, "cannot convert float NaN to integer")
+        check(
+            op("bitwise_and", op("less_equal", -(2.0**63), atom), op("less", atom, 2.0**63)),
+            OverflowError,
+            message,
+            atom,
+        )
+    return weak(scalar(x, I64))
+
+
+@rule(complex)
+def _complex(real: object, imag: object = None) -> object:
+    if imag is not None:
+        return weak(op("complex", *(scalar(real_scalar(part), F64) for part in (real, imag))))
+    x = as_tracer(real)
+    return weak(scalar(x if x.element.kind == "c" and not x.sizes else real_scalar(x), C128))
+
+
+@rule(round)
+def _round(number: object) -> object:
+    x = real_scalar(number)
+    return to_int(ScalarTracer(op("rint", x.read(()))) if x.element.kind == "f" else x)
+
+
+def _extreme(name: str, beats: object, *args: object, key: object = None, default: object = _MISSING) -> object:
+    """The first of the best, as in Python: a later item must beat it, which NaN never does."""
+    items = list(hooks.iterate(args[0]) if len(args) == 1 else args)
+    if not items:
+        if default is _MISSING:
+            raise located(ValueError, f"the {name} of an empty sequence is not defined")
+        return default
+
+    def better(best: tuple[object, object], other: tuple[object, object]) -> Any:
+        return branch(hooks.truth(call(beats, other[0], best[0])), lambda: other, lambda: best)
+
+    def better_number(best: object, other: object) -> object:
+        a, b = as_tracer(best), as_tracer(other)
+        if a.sizes or b.sizes:
+            raise refusal("the built-in min and max compare scalars, not arrays", f"use np.{name}")
+        type = promoted(a, b)
+        if type.kind in "iu" and all(_fits(x, type.dtype) for x in (a, b)):
+            return ScalarTracer(op(name, scalar(a, type), scalar(b, type)), weak=a.weak and b.weak)
+        return branch(call(beats, other, best), lambda: other, lambda: best)
+
+    def step(best: object, other: object) -> object:
+        if any(isinstance(x, Tracer) for x in (best, other)) and is_numeric(best) and is_numeric(other):
+            return better_number(best, other)
+        return branch(hooks.truth(call(beats, other, best)), lambda: other, lambda: best)
+
+    if key is None:
+        return functools.reduce(step, items)
+    return functools.reduce(better, [(call(key, x), x) for x in items])[1]
+
+
+def _fits(x: Tracer, dtype: np.dtype[Any]) -> bool:
+    return not x.weak or current().span(x.read(())).within(Span(np.iinfo(dtype).min, np.iinfo(dtype).max))
+
+
+@rule(max, always=True)
+def _max(*args: object, key: object = None, default: object = _MISSING) -> object:
+    return _extreme("maximum", operator.gt, *args, key=key, default=default)
+
+
+@rule(min, always=True)
+def _min(*args: object, key: object = None, default: object = _MISSING) -> object:
+    return _extreme("minimum", operator.lt, *args, key=key, default=default)
+
+
+def _short_circuit(decisive: bool, items: Iterator[object]) -> object:
+    for item in items:
+        test = hooks.truth(item)
+        if isinstance(test, Tracer):
+            arms: list[Callable[[], object]] = [lambda: decisive, lambda: _short_circuit(decisive, items)]
+            return branch(test, *(arms if decisive else arms[::-1]))
+        if test is decisive:
+            return decisive
+    return not decisive
+
+
+@rule(any, always=True)
+def _any(items: object, /) -> object:
+    return _short_circuit(True, iter(hooks.iterate(items)))
+
+
+@rule(all, always=True)
+def _all(items: object, /) -> object:
+    return _short_circuit(False, iter(hooks.iterate(items)))

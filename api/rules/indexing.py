@@ -1,0 +1,188 @@
+"""Subscripts. Integers and slices make a view; integer arrays gather into a new array."""
+
+import operator
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from soac import trees
+from soac.ir.types import I64, U64, Atom, Const, const
+from soac.rules.shapes import ONE, ZERO, broadcast, integer
+from soac.tracing.branches import branch
+from soac.tracing.locations import located, refusal
+from soac.tracing.table import rule
+from soac.tracing.trace import current, op
+from soac.tracing.tracer import ScalarTracer, Tracer, View
+from soac.tracing.values import WEAK_TYPES, as_tracer, copied, describe, is_numeric, scalar
+
+_SHORT = 8
+"""A sequence of numbers up to this length is indexed by branches, and a longer one becomes a table in memory."""
+
+_FAR = 2**62
+"""A constant bound of a slice is clamped to this, which leaves its meaning and keeps sums in range."""
+
+
+def checked(index: Atom, size: Atom, axis: int) -> Atom:
+    """An index of any integer type as a position from the start."""
+    trace = current()
+    position = trace.cast(index, I64)
+    if trace.span(index).low < 0:
+        position = op("select", op("less", position, 0), op("add", position, size), position)
+    if trace.bounds_check:
+        inside = op("bitwise_and", op("less_equal", 0, position), op("less", position, size))
+        trace.check(inside, IndexError, f"index {{}} is out of bounds for axis {axis} with size {{}}", index, size)
+    return position
+
+
+@dataclass(frozen=True, slots=True)
+class _Bound:
+    """`base + offset`, kept apart so that `x[1:]` and `x[:-1]` get the very same size."""
+
+    base: Atom = ZERO
+    offset: int = 0
+
+    def minus(self, other: "_Bound") -> Atom:
+        base = ZERO if self.base == other.base else op("subtract", self.base, other.base)
+        return op("add", base, self.offset - other.offset)
+
+
+def _bounds(start: Atom | None, stop: Atom | None, size: Atom) -> tuple[_Bound, _Bound]:
+    """A start that is not below 0 and a stop that is not above `size`. If they cross, the slice is empty."""
+
+    def from_end(x: Atom) -> Atom:
+        return op("maximum", op("add", x, size), 0)
+
+    if start is None or (isinstance(start, Const) and start.value >= 0):
+        first = _Bound(ZERO, start.value if start else 0)
+    else:
+        first = _Bound(op("select", op("less", start, 0), from_end(start), start))
+    if stop is None or (isinstance(stop, Const) and stop.value < 0):
+        return first, _Bound(size, stop.value if stop else 0)
+    return first, _Bound(op("select", op("less", stop, 0), from_end(stop), op("minimum", stop, size)))
+
+
+def _slice(key: slice, size: Atom) -> tuple[Atom, Callable[[Atom], Atom]]:
+    """The length of a slice, and where each of its elements lies. A negative step is a slice of the reversed axis."""
+    if isinstance(key.step, Tracer):
+        raise refusal("the step of a slice must be a constant", "name it in static_argnames, or use soac.tabulate")
+    step = 1 if key.step is None else max(-_FAR, min(operator.index(key.step), _FAR))
+    if step == 0:
+        raise located(ValueError, "slice step cannot be zero")
+
+    def bound(value: object) -> Atom | None:
+        if value is None:
+            return None
+        atom = integer(max(-_FAR // 2, min(value, _FAR // 2)) if isinstance(value, int) else value, "a slice's bound")
+        return atom if step > 0 else op("subtract", -1, atom)
+
+    first, last = _bounds(bound(key.start), bound(key.stop), size)
+    start, reach = op("add", first.base, first.offset), op("maximum", last.minus(first), 0)
+    end = op("subtract", size, 1) if step < 0 else None
+
+    def position(i: Atom) -> Atom:
+        forward = op("add", op("multiply", i, abs(step)), start)
+        return forward if end is None else op("subtract", end, forward)
+
+    return op("floor_divide", op("add", reach, abs(step) - 1), abs(step)), position
+
+
+def _subscripts(key: object, rank: int) -> list[Tracer | slice | None]:
+    """One entry for each axis of the array, and `None` for each new one."""
+
+    def entry(part: object) -> Tracer | slice | None:
+        if part is None or isinstance(part, slice):
+            return part
+        x = as_tracer(np.zeros(0, int) if isinstance(part, list) and not part else part)
+        if x.element.kind == "b":
+            raise refusal(
+                "indexing by a mask is not supported", "use np.where, or soac.scatter with indices from a scan"
+            )
+        if x.element.kind not in "iu":
+            raise located(IndexError, f"an index must be an integer, not {describe(part)}")
+        return x
+
+    parts = list(key) if isinstance(key, tuple) else [key]
+    dots = [position for position, part in enumerate(parts) if part is ...]
+    used = sum(part is not None and part is not ... for part in parts)
+    if used > rank or len(dots) > 1:
+        message = f"too many indices: the array has {rank} dimensions, but {used} were indexed"
+        raise located(IndexError, "an index can only have a single ellipsis" if len(dots) > 1 else message)
+    gap = dots[0] if dots else len(parts)
+    return [*map(entry, parts[:gap]), *[slice(None)] * (rank - used), *map(entry, parts[gap + 1 :])]
+
+
+def _index_array(x: Tracer, key: object) -> Tracer:
+    parts = _subscripts(key, x.ndim)
+    arrays = [part for part in parts if isinstance(part, Tracer) and part.sizes]
+    spread = iter(views := broadcast(arrays) if arrays else [])
+    gathered = views[0].sizes if views else ()
+    sizes: list[Atom] = []
+    readers: list[Callable[[Sequence[Atom], Sequence[Atom]], Atom]] = []
+    for part in parts:
+        if part is None:
+            sizes.append(ONE)
+        else:
+            part = next(spread) if isinstance(part, Tracer) and part.sizes else part
+            readers.append(_reader(part, x.sizes[len(readers)], len(readers), sizes))
+    at = _place_of_gathered(key, parts) if gathered else 0
+
+    def read(index: Sequence[Atom]) -> Atom:
+        plain, picked = [*index[:at], *index[at + len(gathered) :]], index[at : at + len(gathered)]
+        return x.read([reader(plain, picked) for reader in readers])
+
+    view = View(x.element, [*sizes[:at], *gathered, *sizes[at:]], read)
+    keeps_array = any(part is ... for part in (key if isinstance(key, tuple) else [key]))
+    return copied(view) if gathered or not (view.sizes or keeps_array) else view
+
+
+def _reader(
+    part: Tracer | slice, size: Atom, axis: int, sizes: list[Atom]
+) -> Callable[[Sequence[Atom], Sequence[Atom]], Atom]:
+    """The position along one axis, from the indices of the plain axes and the gathered ones. A slice adds to `sizes`."""
+    if isinstance(part, slice):
+        own, (length, position) = len(sizes), _slice(part, size)
+        sizes.append(length)
+        return lambda plain, _: position(plain[own])
+    if part.sizes:
+        return lambda _, picked: checked(part.read(picked), size, axis)
+    fixed = checked(scalar(part, part.element), size, axis)
+    return lambda *_: fixed
+
+
+def _place_of_gathered(key: object, parts: Sequence[object]) -> int:
+    """The gathered axes stand where their subscripts did if those are side by side, and else come first."""
+    written = key if isinstance(key, tuple) else [key]
+    places = [k for k, part in enumerate(written) if not (part is None or part is ... or isinstance(part, slice))]
+    together = places[-1] - places[0] == len(places) - 1
+    return next(k for k, part in enumerate(parts) if isinstance(part, Tracer)) if together else 0
+
+
+def _index_sequence(items: Sequence[object], key: Tracer) -> object:
+    if key.sizes or key.element.kind not in "biu":
+        raise located(TypeError, f"{type(items).__name__} indices must be integers, not {describe(key)}")
+    index = scalar(key, U64 if key.element is U64 else I64)
+    position = checked(index, const(len(items)), 0)
+    if not items:
+        raise located(IndexError, f"{type(items).__name__} index out of range")
+    if len(items) > _SHORT and not any(isinstance(x, Tracer | np.ndarray) or not is_numeric(x) for x in items):
+        element = as_tracer(items).read([position])
+        return ScalarTracer(element, weak=all(type(x) in WEAK_TYPES for x in items) and element.type is not U64)
+
+    def pick(low: int, high: int) -> object:
+        if (middle := (low + high) // 2) == low:
+            return items[low]
+        return branch(ScalarTracer(op("less", position, middle)), lambda: pick(low, middle), lambda: pick(middle, high))
+
+    return pick(0, len(items))
+
+
+@rule(operator.getitem)
+def _getitem(value: object, key: object, /) -> object:
+    if isinstance(value, Tracer | np.ndarray):
+        if isinstance(value, Tracer) and value.weak:
+            raise located(TypeError, f"{describe(value)} is not subscriptable")
+        return _index_array(as_tracer(value), key)
+    if isinstance(value, tuple | list | range | bytes) and isinstance(key, Tracer):
+        return _index_sequence(value if trees.children(value) is not None else tuple(value), key)
+    return NotImplemented

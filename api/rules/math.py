@@ -1,0 +1,77 @@
+"""The `math` module: NumPy's float64 functions, but with Python's errors and Python's numbers as results."""
+
+import functools
+import math
+import operator
+
+from soac.ir.types import F64, Atom
+from soac.rules.builtins import real_scalar, to_int
+from soac.rules.composed import compute
+from soac.rules.numbers import check_finite, weak
+from soac.tracing import hooks
+from soac.tracing.table import rule
+from soac.tracing.trace import current, op
+from soac.tracing.tracer import Tracer
+from soac.tracing.values import scalar
+
+_TOTAL = "atan atan2 asinh cbrt copysign degrees fabs hypot isfinite isinf isnan nextafter radians tanh"
+_PARTIAL = "acos acosh asin atanh cos fmod log log10 log1p log2 sin sqrt tan"
+_GROWING = "cosh exp exp2 expm1 sinh"
+
+
+def _floats(*values: object) -> list[Atom]:
+    return [scalar(real_scalar(x), F64) for x in values]
+
+
+def _compute(name: str, *args: Atom) -> Atom:
+    (result,) = compute("arc" + name[1:] if name.startswith(("acos", "asin", "atan")) else name, *args)
+    return result
+
+
+def _check_domain(name: str, result: Atom, *args: Atom) -> None:
+    fine = op("equal", result, result)
+    for x in args:
+        fine = op("bitwise_or", fine, op("isnan", x))
+    current().check(fine, ValueError, f"math domain error: {name}({', '.join('{}' for _ in args)})", *args)
+
+
+def _function(name: str, *values: object) -> Tracer:
+    result = _compute(name, *(args := _floats(*values)))
+    if name in _GROWING.split():
+        check_finite(result, OverflowError, f"math range error in {name}", *args)
+    elif name in _PARTIAL.split():
+        _check_domain(name, result, *args)
+        if name.startswith(("log", "atanh")):
+            check_finite(result, ValueError, f"math domain error: {name} has a pole there", *args)
+    return weak(result)
+
+
+for _name in f"{_TOTAL} {_PARTIAL} {_GROWING}".split():
+    if _name in ("atan2", "copysign", "fmod", "hypot", "nextafter"):
+        rule(getattr(math, _name))(functools.partial(lambda name, x, y, /: _function(name, x, y), _name))
+    else:
+        rule(getattr(math, _name))(functools.partial(lambda name, x, /: _function(name, x), _name))
+
+
+@rule(math.pow)
+def _pow(x: object, y: object, /) -> object:
+    base, exponent = _floats(x, y)
+    result = _compute("power", base, exponent)
+    _check_domain("pow", result, base, exponent)
+    check_finite(op("select", op("equal", base, 0), result, 0), ValueError, "math domain error: pow of zero", exponent)
+    check_finite(result, OverflowError, "math range error in pow", base, exponent)
+    return weak(result)
+
+
+def _rounded(name: str, value: object, /) -> object:
+    x = real_scalar(value)
+    return to_int(weak(op(name, scalar(x, F64))) if x.element.kind == "f" else x)
+
+
+for _name in ("ceil", "floor", "trunc"):
+    rule(getattr(math, _name))(functools.partial(_rounded, _name))
+
+
+@rule(math.prod)
+def _prod(items: object, /, *, start: object = 1) -> object:
+    return functools.reduce(hooks.routed(operator.mul), hooks.iterate(items), start)

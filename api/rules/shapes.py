@@ -1,0 +1,94 @@
+"""Sizes that the user gives, and broadcasting."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from soac.ir.types import FALSE, I64, TRUE, Atom, Const, const
+from soac.tracing.locations import located
+from soac.tracing.trace import current, op
+from soac.tracing.tracer import Tracer, View
+from soac.tracing.values import as_tracer, describe, scalar, tabulate
+
+ZERO, ONE = const(0), const(1)
+_MISMATCH = "operands could not be broadcast together: an axis has sizes {} and {}"
+
+
+def integer(value: object, what: str) -> Atom:
+    x = as_tracer(value)
+    if x.sizes or x.element.kind not in "iu":
+        raise located(TypeError, f"{what} must be an integer, not {describe(value)}")
+    return scalar(x, I64)
+
+
+def sizes_of(shape: object) -> tuple[Atom, ...]:
+    """The sizes in an integer or a sequence of them, checked not to be negative."""
+    trace, sizes = current(), []
+    for value in shape if isinstance(shape, tuple | list) else [shape]:
+        size = integer(value, "a size")
+        trace.check(op("less_equal", 0, size), ValueError, "a size cannot be negative, but is {}", size)
+        sizes.append(ZERO if isinstance(size, Const) and size.value < 0 else size)
+    return tuple(sizes)
+
+
+class _Axis(NamedTuple):
+    """The size of an axis of a result, and for each operand whether it is stretched from size 1."""
+
+    size: Atom
+    stretched: tuple[Atom, Atom]
+
+
+def _meet(a: Atom, b: Atom) -> _Axis:
+    """Broadcast two sizes. Where a guard can tell which of them is 1, the program is specialised on that."""
+    trace = current()
+    if a == b or ONE in (a, b):
+        return _Axis(b if a == ONE else a, (TRUE if a == ONE else FALSE, TRUE if b == ONE else FALSE))
+    if not (trace.is_on_host(a) and trace.is_on_host(b)):
+        stretched = op("equal", a, 1), op("equal", b, 1)
+        trace.check(op("bitwise_or", op("equal", a, b), op("bitwise_or", *stretched)), ValueError, _MISMATCH, a, b)
+        return _Axis(op("select", stretched[0], b, a), stretched)
+    first, second = trace.guard_name(a), trace.guard_name(b)
+    if first and second and trace.guards.decide(f"{first} != {second} and ({first} == 1 or {second} == 1)"):
+        is_first = trace.guards.decide(f"{first} == 1")
+        trace.check(op("equal", a if is_first else b, 1), ValueError, _MISMATCH, a, b)
+        return _Axis(b, (TRUE, FALSE)) if is_first else _Axis(a, (FALSE, TRUE))
+    trace.check(op("equal", a, b), ValueError, _MISMATCH, a, b)
+    return _Axis(b if isinstance(b, Const) else a, (FALSE, FALSE))
+
+
+def _stretch(x: Tracer, sizes: Sequence[Atom], stretched: Sequence[Atom]) -> Tracer:
+    def at(index: Sequence[Atom]) -> Atom:
+        own = index[len(sizes) - x.ndim :]
+        return x.read([op("select", flag, ZERO, i) for flag, i in zip(stretched, own, strict=True)])
+
+    return View(x.element, sizes, at)
+
+
+def broadcast(operands: Sequence[Tracer]) -> list[Tracer]:
+    """Views of the operands that all have one shape."""
+    rank = max(x.ndim for x in operands)
+    sizes: list[Atom] = [ONE] * rank
+    stretched: list[dict[int, Atom]] = []
+    for x in operands:
+        mine = {}
+        for axis, size in enumerate(x.sizes, rank - x.ndim):
+            sizes[axis], (earlier, mine[axis]) = _meet(sizes[axis], size)
+            for flags in stretched:
+                if axis in flags:
+                    flags[axis] = op("bitwise_or", flags[axis], earlier)
+        stretched.append(mine)
+    return [_stretch(x, sizes, list(flags.values())) for x, flags in zip(operands, stretched, strict=True)]
+
+
+def broadcast_to(x: Tracer, sizes: Sequence[Atom]) -> Tracer:
+    if x.ndim > len(sizes):
+        raise located(ValueError, f"{describe(x)} cannot be broadcast to {len(sizes)} dimensions")
+    view, _ = broadcast([x, View(x.element, sizes, x.read)])
+    for found, wanted in zip(view.sizes, sizes, strict=True):
+        current().check(op("equal", found, wanted), ValueError, "size {} cannot be broadcast to {}", found, wanted)
+    return View(x.element, sizes, view.read)
+
+
+def elementwise(function: Callable[..., Sequence[Atom]], operands: Sequence[Tracer]) -> list[Tracer]:
+    """Apply a function of scalars across broadcast operands."""
+    views = broadcast(operands)
+    return tabulate(views[0].sizes, lambda index: function(*(x.read(index) for x in views)))

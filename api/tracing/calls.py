@@ -1,0 +1,144 @@
+"""Calls and attribute reads in traced code: where each one goes."""
+
+import functools
+import importlib
+import inspect
+import operator
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from types import FunctionType, GeneratorType, MethodType, ModuleType
+
+from soac.tracing import sourceless
+from soac.tracing.captures import capture_attribute, is_outside, pin
+from soac.tracing.clones import clone
+from soac.tracing.library import call_library, is_library
+from soac.tracing.locations import TracedGlobals, located, refusal
+from soac.tracing.rewrite import rewritten
+from soac.tracing.table import RULES, apply_rule, name_of
+from soac.tracing.trace import current
+from soac.tracing.tracer import Tracer
+from soac.tracing.values import describe, holds_tracer, own, suggest_name
+
+_MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
+_OVERLOADABLE = (abs, bool, complex, divmod, float, int, iter, len, next, pow, reversed, round)
+
+
+class Inlinable:
+    """Something callable that knows how to add itself to a trace."""
+
+    def inline(self, args: Sequence[object], kwargs: Mapping[str, object]) -> object:
+        raise NotImplementedError
+
+
+def call(function: object, /, *args: object, **kwargs: object) -> object:
+    if isinstance(function, sourceless.StandIn):
+        return sourceless.unveil(function(*args, **kwargs))
+    if not callable(function):
+        raise located(TypeError, f"{describe(function)} is not callable")
+    if isinstance(function, Inlinable):
+        pin(function)
+        return function.inline(args, kwargs)
+    if isinstance(function, MethodType) and not is_library(function):
+        return call(function.__func__, function.__self__, *args, **kwargs)
+    if type(function) is functools.partial:
+        return call(function.func, *function.args, *args, **{**function.keywords, **kwargs})
+    if not is_library(function):
+        return _call_users(function, args, kwargs)
+    if type(function).__name__ == "_lru_cache_wrapper":
+        return call(attribute(function, "__wrapped__"), *args, **kwargs)
+    if (result := _overloaded(function, args)) is not NotImplemented:
+        return result
+    rule = RULES.get(function) if isinstance(function, Hashable) else None
+    if rule and (rule.always or holds_tracer((args, kwargs))):
+        pin(function)
+        if (result := apply_rule(function, args, kwargs)) is not NotImplemented:
+            return result
+    return call_library(function, args, kwargs, routed)
+
+
+def routed(function: object) -> Callable[..., object]:
+    """A function that can be handed to code that is not traced."""
+    return functools.partial(call, function)
+
+
+def _call_users(function: Callable[..., object], args: Sequence[object], kwargs: Mapping[str, object]) -> object:
+    if isinstance(function, FunctionType):
+        return _inline(function, args, kwargs)
+    if isinstance(function, type):
+        return _construct(function, args, kwargs)
+    if method := _users_method(function, "__call__"):
+        return call(method, function, *args, **kwargs)
+    if wrapped := is_outside(function) and hasattr(function, "cache_info") and attribute(function, "__wrapped__"):
+        return call(wrapped, *args, **kwargs)
+    raise refusal(f"{name_of(function)} is not written in Python, so it cannot be compiled", "call it outside")
+
+
+def _inline(function: FunctionType, args: Sequence[object], kwargs: Mapping[str, object]) -> object:
+    # The hooks are built on this module, so they are looked up when first needed.
+    hooks, code = importlib.import_module("soac.tracing.hooks"), function.__code__
+    for name, value in (*zip(code.co_varnames[: code.co_argcount], args, strict=False), *kwargs.items()):
+        suggest_name(value, name)
+    if not isinstance(function.__globals__, TracedGlobals):
+        new = rewritten(code, code.co_filename)
+        function = clone(
+            function, new, hooks, (lambda x: x) if new else functools.partial(sourceless.veil, hooks=hooks)
+        )
+    assert isinstance(function.__globals__, TracedGlobals)
+    if not function.__globals__.has_source:
+        return sourceless.run(function, args, kwargs, hooks)
+    result = function(*args, **kwargs)
+    return own(result) if isinstance(result, GeneratorType) and code.co_flags & inspect.CO_GENERATOR else result
+
+
+def _construct(cls: type, args: Sequence[object], kwargs: Mapping[str, object]) -> object:
+    if issubclass(cls, BaseException) or (issubclass(cls, tuple) and hasattr(cls, "_fields")):
+        return cls(*args, **kwargs)
+    if type(cls).__call__ is not type.__call__ or cls.__new__ is not object.__new__ or hasattr(cls, "__post_init__"):
+        raise refusal(f"making a {cls.__name__} is not supported in compiled code", "use a named tuple")
+    instance: object = own(object.__new__(cls))
+    call(_users_method(instance, "__init__") or (lambda _: None), instance, *args, **kwargs)
+    return instance
+
+
+def _users_method(value: object, name: str) -> object:
+    """A special method that is written in the user's Python, which must be traced like any other function."""
+    method = inspect.getattr_static(type(value), name, None)
+    return capture_attribute(type(value), name) if isinstance(method, FunctionType) and not is_library(method) else None
+
+
+def _overloaded(function: object, args: Sequence[object]) -> object:
+    """What the user's own class makes of an operator, or of a built-in function such as `len`."""
+    if function not in _OVERLOADABLE and getattr(function, "__module__", None) != "_operator":
+        return NotImplemented
+    name = getattr(function, "__name__", "").strip("_")
+    attempts = [(name, args)]
+    if len(args) == 2 and function not in (operator.getitem, operator.contains):
+        plain = name[1:] if name.startswith("i") and hasattr(operator, f"__{name[1:]}__") else name
+        attempts += [(plain, args)] * (plain != name) + [(_MIRRORED.get(name, f"r{plain}"), args[::-1])]
+    for special, operands in attempts if args else ():
+        method = _users_method(operands[0], f"__{special}__")
+        if method and (result := call(method, *operands)) is not NotImplemented:
+            return result
+    return NotImplemented
+
+
+def attribute(value: object, name: str) -> object:
+    if isinstance(value, Tracer):
+        current()
+        return getattr(value, name) if hasattr(value.python_type, name) else value.__getattr__(name)
+    if is_outside(value):
+        return capture_attribute(value, name)
+    if isinstance(value, ModuleType) or is_library(type(value)) or name in getattr(value, "__dict__", ()):
+        return getattr(value, name)
+    # The object was made in the trace, but its class is outside.
+    member = inspect.getattr_static(type(value), name, None)
+    if isinstance(member, property):
+        return call(attribute(capture_attribute(type(value), name), "fget"), value)
+    if (
+        member is None
+        or inspect.isdatadescriptor(member)
+        or (inspect.ismethoddescriptor(member)
+        and not isinstance(member, classmethod | staticmethod))
+    ):
+        return getattr(value, name)
+    found = capture_attribute(type(value), name)
+    return MethodType(found, value) if isinstance(member, FunctionType) and callable(found) else found

@@ -1,0 +1,177 @@
+"""Everything that enters a trace from outside: arguments, globals, closure cells, and their attributes and items.
+
+Each is read through a guard's expression. Arrays become parameters of the program, and so do numbers among the
+arguments. Containers are copied. Of any other object only what the function goes on to read is guarded, so that an
+equal lambda, or another instance with equal attributes, finds the same trace.
+"""
+
+import enum
+import functools
+import types
+from collections.abc import Hashable
+
+import numpy as np
+
+from soac import trees
+from soac.devices import check_array
+from soac.ir.types import I64, Array, Scalar, Var
+from soac.runtime import DeviceArray
+from soac.tracing.locations import located
+from soac.tracing.spans import SIZE, Span
+from soac.tracing.trace import Input, current
+from soac.tracing.tracer import ScalarTracer, Stored, Tracer, View
+from soac.tracing.values import WEAK_TYPES, element_type
+
+_CONSTANTS = (
+    int,
+    float,
+    complex,
+    str,
+    bytes,
+    range,
+    frozenset,
+    np.generic,
+    np.dtype,
+    types.NoneType,
+    types.EllipsisType,
+)
+
+_FIXED = (types.ModuleType, type, enum.Enum, np.ufunc, types.BuiltinFunctionType, types.MethodDescriptorType)
+"""Objects that are guarded by identity from the start, since they are seldom made anew."""
+
+
+def capture(expression: str, hint: str, *, argument: bool = False, static: bool = True) -> object:
+    """What the traced function is given for the value of an expression. Numbers are constants if `static`."""
+    trace = current()
+    name = trace.guards.let(expression)
+    if name not in trace.captured:
+        trace.captured[name] = _admit(name, trace.guards.evaluate(name), hint, argument, static)
+    return trace.captured[name]
+
+
+def _admit(name: str, value: object, hint: str, argument: bool, static: bool) -> object:
+    guards = current().guards
+    if not static and (type(value) in WEAK_TYPES or isinstance(value, np.number | np.bool_)):
+        return _number(name, value, hint)
+    if _is_constant(value) and (static or trees.children(value) is None):
+        guards.require_constant(name, value if _is_hashable(value) else _copy(value))
+        return _copy(value)
+    if isinstance(value, types.BuiltinMethodType) and not isinstance(value.__self__, types.ModuleType | None):
+        guards.require(f"{name}.__name__ == {value.__name__!r}")
+        return getattr(capture(f"{name}.__self__", hint), value.__name__)
+    if isinstance(value, _FIXED):
+        guards.require(f"{name} is {guards.constant(value)}")
+        return value
+    guards.require(f"type({name}) is {guards.constant(type(value))}")
+    if check_array(value):
+        return _array(name, value, hint, argument)
+    if trees.children(value) is not None:
+        keys = trees.keys(value)
+        if isinstance(value, dict):
+            guards.require_constant(guards.let(f"list({name})"), keys)
+        else:
+            guards.require(f"len({name}) == {len(keys)}")
+        hints = getattr(value, "_fields", [key if isinstance(key, str) else hint for key in keys])
+        paths = [f"{name}[{guards.constant(key)}]" for key in keys]
+        items = [capture(*item, argument=argument, static=static) for item in zip(paths, hints, strict=True)]
+        return trees.rebuilt(value, items)
+    return _object(name, value, hint)
+
+
+def _is_constant(tree: object) -> bool:
+    return all(isinstance(x, _CONSTANTS) or type(x) in (set, slice) for x in trees.leaves(tree))
+
+
+def _is_hashable(value: object) -> bool:
+    try:
+        return isinstance(value, Hashable) and hash(value) is not None
+    except TypeError:
+        return False
+
+
+def _copy(tree: object) -> object:
+    return trees.map_leaves(lambda x: x.copy() if isinstance(x, set) else x, tree)
+
+
+def _number(name: str, value: object, hint: str) -> Tracer:
+    trace, weak = current(), type(value) in WEAK_TYPES
+    trace.guards.require(f"type({name}) is {trace.guards.constant(type(value))}")
+    if type(value) is int and not trace.guards.decide("{1} <= {0} <= {2}".format(name, *Span.of(I64))):
+        raise located(OverflowError, f"the argument {hint} is {value}, which does not fit int64")
+    var = trace.var(hint, element := WEAK_TYPES[type(value)] if weak else element_type(type(value)))
+    source = name if weak else f"{name}.item()"
+    trace.inputs.append(Input(var, source, hidden=False))
+    if element.kind in "biu":
+        trace.on_host[var] = source
+    return ScalarTracer(var, weak=weak)
+
+
+def _array(name: str, array: np.ndarray | DeviceArray, hint: str, argument: bool) -> Tracer:
+    trace, element = current(), Scalar.of(array.dtype)
+    dtype = trace.guards.constant(array.dtype)
+    trace.guards.require(f"({name}.dtype is {dtype} or {name}.dtype == {dtype}) and len({name}.shape) == {array.ndim}")
+    sizes = [size_parameter("nmkl"[axis % 4], f"{name}.shape[{axis}]") for axis in range(array.ndim)]
+    var = trace.var(hint, Array(element, tuple(sizes)) if sizes else element)
+    trace.inputs.append(Input(var, name, hidden=not argument))
+    return Stored(var) if sizes else View(element, (), lambda _: var)
+
+
+def size_parameter(hint: str, source: str | None) -> Var:
+    trace = current()
+    size = trace.var(hint, I64)
+    trace.on_host[size], trace.spans[size] = source, SIZE
+    return size
+
+
+def _object(name: str, value: object, hint: str) -> object:
+    trace = current()
+    if isinstance(value, types.MethodType):
+        function = capture(f"{name}.__func__", hint)
+        assert callable(function)
+        return types.MethodType(function, capture(f"{name}.__self__", hint))
+    if type(value) is functools.partial:
+        function, args, keywords = (capture(f"{name}.{part}", hint) for part in ("func", "args", "keywords"))
+        assert callable(function) and isinstance(args, tuple) and isinstance(keywords, dict)
+        return functools.partial(function, *args, **keywords)
+    if (first := trace.origins.setdefault(id(value), name)) != name:
+        trace.guards.require(f"{name} is {first}")
+    elif isinstance(value, types.FunctionType):
+        code, namespace = trace.guards.constant(value.__code__), trace.guards.constant(value.__globals__)
+        trace.guards.require(f"{name}.__code__ is {code} and {name}.__globals__ is {namespace}")
+    return value
+
+
+def is_outside(value: object) -> bool:
+    """Whether an object has a life of its own beyond the trace, so that each read from it needs a guard."""
+    return id(value) in current().origins or isinstance(value, types.ModuleType | type | enum.Enum)
+
+
+def origin(value: object) -> str:
+    """The guards' name for an outside object."""
+    trace = current()
+    return trace.origins.get(id(value)) or trace.guards.constant(value)
+
+
+def pin(value: object) -> None:
+    """The trace depends on which object this is, and not only on what is read from it."""
+    trace = current()
+    if name := trace.origins.get(id(value)):
+        trace.guards.require(f"{name} is {trace.guards.constant(value)}")
+
+
+def capture_attribute(value: object, name: str) -> object:
+    try:
+        plain = name.isidentifier() and name.isascii()
+        return capture(f"{origin(value)}.{name}" if plain else f"getattr({origin(value)}, {name!r})", name)
+    except AttributeError:
+        current().guards.require(f"not hasattr({origin(value)}, {name!r})")
+        raise
+
+
+def capture_item(value: object, key: object, hint: str) -> object:
+    guards = current().guards
+    try:
+        return capture(f"{origin(value)}[{guards.constant(key)}]", hint)
+    except KeyError:
+        guards.require(f"{guards.constant(key)} not in {origin(value)}")
+        raise

@@ -1,0 +1,74 @@
+"""Clones of the user's functions that read their globals, closure cells and defaults through guards."""
+
+import dis
+import functools
+from collections.abc import Callable
+from types import CellType, CodeType, FunctionType, ModuleType
+
+from soac.ir.errors import CompileError
+from soac.tracing.captures import capture, capture_item, is_outside, origin
+from soac.tracing.locations import TracedGlobals, location_in
+from soac.tracing.source import nested_code
+from soac.tracing.syntax import HOOKS
+from soac.tracing.trace import current
+
+Present = Callable[[object], object]
+"""Gives what a clone is to see in place of a captured value."""
+
+
+class _Globals(TracedGlobals):
+    def __init__(self, function: FunctionType, hooks: ModuleType, present: Present, has_source: bool) -> None:
+        super().__init__({HOOKS: hooks, "__builtins__": function.__builtins__})
+        self._function, self._present, self.has_source = function, present, has_source
+
+    def __missing__(self, name: str) -> object:
+        try:
+            return self._present(capture_item(self._function.__globals__, name, name))
+        except KeyError:
+            return self._present(capture_item(self._function.__builtins__, name, name))
+
+
+def clone(function: FunctionType, rewritten: CodeType | None, hooks: ModuleType, present: Present) -> FunctionType:
+    """A function that runs the rewritten code, or the original's if there is none."""
+    guards, original = current().guards, function.__code__
+    if not is_outside(function):
+        capture(guards.constant(function), function.__name__)
+    name, code = origin(function), rewritten or original
+    _refuse_outside_effects(original, original.co_filename)
+
+    def cell(variable: str) -> CellType:
+        path = f"{name}.__closure__[{original.co_freevars.index(variable)}]"
+        try:
+            guards.evaluate(f"{path}.cell_contents")
+        except ValueError:
+            guards.require(f"{path} == {guards.constant(CellType())}")
+            return CellType()
+        return CellType(present(capture(f"{path}.cell_contents", variable)))
+
+    namespace = _Globals(function, hooks, present, has_source=rewritten is not None)
+    copy = FunctionType(code, namespace, function.__name__, None, tuple(map(cell, code.co_freevars)))
+    for defaults in ("__defaults__", "__kwdefaults__"):
+        if getattr(function, defaults):
+            setattr(copy, defaults, present(capture(f"{name}.{defaults}", "default")))
+    return copy
+
+
+@functools.lru_cache(maxsize=1024)
+def _refuse_outside_effects(code: CodeType, file: str) -> None:
+    """These are found in the bytecode, so that a function without source cannot get past."""
+    for inner in nested_code(code):
+        for step in dis.get_instructions(inner):
+            action, _, place = step.opname.partition("_")
+            if action in ("STORE", "DELETE") and (
+                place == "GLOBAL" or step.argval in inner.co_freevars * (place == "DEREF")
+            ):
+                problem = f"assigning to the outside variable {step.argval}", "return the new value instead"
+            elif step.opname == "IMPORT_FROM":
+                problem = "from ... import", "import outside the function"
+            elif step.opname == "CHECK_EXC_MATCH":
+                problem = "try", "test for the condition with if; errors at run time cannot be caught"
+            else:
+                continue
+            raise CompileError(
+                f"{problem[0]} is not supported in compiled code", location_in(inner, step.offset), problem[1]
+            )

@@ -1,0 +1,83 @@
+"""One whole trace, from the arguments of a call to a program."""
+
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from soac import trees
+from soac.ir.builder import Builder, Names
+from soac.ir.errors import CompileError, Location
+from soac.ir.nodes import Body, If, Program
+from soac.ir.traverse import Rewriter, free_vars
+from soac.ir.typecheck import typecheck
+from soac.ir.types import TRUE, Atom, Type, Var, shape_of
+from soac.tracing.failures import Raised
+from soac.tracing.guards import Guards
+from soac.tracing.locations import raised_at
+from soac.tracing.trace import ACTIVE, Input, Trace
+from soac.tracing.values import as_tracer, describe, is_numeric, whole
+
+
+@dataclass(frozen=True, slots=True)
+class Traced:
+    program: Program
+    inputs: list[Input]
+    """Where each parameter comes from."""
+    result: object
+    """The tree that the function returns, with `...` for each result of the program."""
+    guards: Guards
+    deterministic: bool
+
+
+def trace_call(trace: Trace, run: Callable[[], object], name: str, location: Location | None) -> Traced:
+    """Trace `run`, which captures the arguments and calls the function that is defined at `location`."""
+    token = ACTIVE.set(trace)
+    try:
+        result, atoms = _results(run, location)
+    except NameError as error:
+        variable = re.search(r"variable '(\w+)'", str(error))
+        if variable and variable[1] in trace.unmerged:
+            raise trace.unmerged[variable[1]] from None
+        raise
+    except RecursionError as error:
+        message = "calls or branches are nested too deeply"
+        raise CompileError(
+            message, raised_at(error), "recursion must end on a constant, not on a run-time value"
+        ) from None
+    finally:
+        ACTIVE.reset(token)
+    body = Body(tuple(trace.stms), atoms)
+    used = set(free_vars(If(TRUE, body, Body((), ()))))
+    inputs = [x for x in trace.inputs if not x.hidden or not used.isdisjoint([x.var, *shape_of(x.var)])]
+    params = tuple(x.var for x in inputs)
+    sizes = tuple(dict.fromkeys(size for x in params for size in shape_of(x) if isinstance(size, Var)))
+    program = _Namer(trace.hints, (*sizes, *params)).program(Program(Names().fresh(name), sizes, params, body))
+    typecheck(program, location)
+    return Traced(program, inputs, result, trace.guards, trace.deterministic)
+
+
+def _results(run: Callable[[], object], location: Location | None) -> tuple[object, tuple[Atom, ...]]:
+    try:
+        result = run()
+    except Raised:
+        return None, ()
+    for leaf in trees.leaves(result):
+        if not (is_numeric(leaf) or leaf is None or isinstance(leaf, str | np.dtype)):
+            help = "return arrays and scalars, or tuples, named tuples, lists and dicts of them"
+            raise CompileError(f"a compiled function cannot return {describe(leaf)}", location, help)
+    atoms = tuple(whole(as_tracer(leaf)) for leaf in trees.leaves(result) if is_numeric(leaf))
+    return trees.map_leaves(lambda leaf: ... if is_numeric(leaf) else leaf, result), atoms
+
+
+class _Namer(Rewriter):
+    """Gives variables the user's names, which are known only once the statements that bind them have been emitted."""
+
+    def __init__(self, hints: dict[Atom, str], taken: Iterable[Var]) -> None:
+        super().__init__(Builder(Names(x.name for x in taken)))
+        self._hints = hints
+
+    def bind(self, old: Var, type: Type) -> Var:
+        new = self.substitution[old] = self.builder.var(self._hints.get(old, old.name), type)
+        return new

@@ -1,0 +1,172 @@
+"""All that rewritten code calls. `rewrite` and `statements` say which construct becomes which."""
+
+import operator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from soac import trees
+from soac.tracing.branches import DEAD, branch
+from soac.tracing.calls import attribute, call, routed
+from soac.tracing.captures import capture_item, is_outside, pin
+from soac.tracing.failures import fail
+from soac.tracing.library import is_library, unreadable, writable
+from soac.tracing.locations import refusal
+from soac.tracing.trace import current
+from soac.tracing.tracer import Tracer
+from soac.tracing.values import holds_tracer, is_array, own, require, suggest_name
+from soac.tracing.variables import choose
+
+__all__ = [
+    "DEAD",
+    "OPERATORS",
+    "Assertion",
+    "Slice",
+    "While",
+    "attribute",
+    "both",
+    "bound",
+    "branch",
+    "call",
+    "choose",
+    "compare",
+    "either",
+    "fail",
+    "item",
+    "iterate",
+    "own",
+    "quotable",
+    "routed",
+    "steps",
+    "truth",
+    "writable",
+]
+
+MAX_STEPS = 2048
+"""How far a loop that does run-time work is unrolled."""
+
+Assertion, Slice = AssertionError, slice
+
+_ARITHMETIC = {
+    "Add": "add", "Sub": "sub", "Mult": "mul", "Div": "truediv", "FloorDiv": "floordiv", "Mod": "mod", "Pow": "pow",
+    "MatMult": "matmul", "LShift": "lshift", "RShift": "rshift", "BitAnd": "and", "BitOr": "or", "BitXor": "xor",
+}
+
+OPERATORS: dict[str, object] = {
+    **{node: getattr(operator, f"__{name}__") for node, name in _ARITHMETIC.items()},
+    **{f"Aug{node}": getattr(operator, f"__i{name}__") for node, name in _ARITHMETIC.items()},
+    "UAdd": operator.pos, "USub": operator.neg, "Invert": operator.invert, "Not": operator.not_,
+    "Lt": operator.lt, "LtE": operator.le, "Gt": operator.gt, "GtE": operator.ge,
+    "Eq": operator.eq, "NotEq": operator.ne, "Is": operator.is_, "IsNot": operator.is_not,
+    "In": lambda x, xs: call(operator.contains, xs, x),
+    "NotIn": lambda x, xs: call(operator.not_, call(operator.contains, xs, x)),
+}
+"""By the names of their nodes in `ast`."""
+
+
+def truth(value: object) -> object:
+    """A `bool`, or a tracer that stands for one."""
+    if type(value) is bool or not (hasattr(type(value), "__bool__") or hasattr(type(value), "__len__")):
+        return bool(value)
+    return call(bool, value) if hasattr(type(value), "__bool__") else call(bool, call(len, value))
+
+
+def both(first: object, rest: Callable[[], object]) -> object:
+    return branch(truth(first), rest, lambda: first)
+
+
+def either(first: object, rest: Callable[[], object]) -> object:
+    return branch(truth(first), lambda: first, rest)
+
+
+def compare(ops: Sequence[object], left: object, right: object, *rest: Callable[[], object]) -> object:
+    """A chain of comparisons."""
+    result = call(ops[0], left, right)
+    return both(result, lambda: compare(ops[1:], right, rest[0](), *rest[1:])) if rest else result
+
+
+def item(value: Any, key: object) -> object:
+    if isinstance(value, Tracer) or holds_tracer(key) or not is_library(getattr(type(value), "__getitem__", len)):
+        return call(operator.getitem, value, key)
+    if is_outside(value):
+        return capture_item(value, key, key if isinstance(key, str) else "item")
+    for leaf in trees.leaves(key):
+        pin(leaf)
+    return own(value[key]) if isinstance(value, list) and isinstance(key, slice) else value[key]
+
+
+def iterate(values: Any) -> Iterable[object]:
+    if not is_library(getattr(type(values), "__iter__", len)):
+        values = call(iter, values)
+    if id(values) in current().origins:
+        raise unreadable(values)
+    iterable: Iterable[object] = values
+    if isinstance(values, Iterator):
+        writable(values)
+    return iterable
+
+
+@dataclass(frozen=True, slots=True)
+class While:
+    """The passes of a `while` loop."""
+
+    test: Callable[[], object]
+
+    def __iter__(self) -> Iterator[None]:
+        while _decided(self.test()):
+            yield
+
+
+def _decided(condition: object) -> object:
+    if isinstance(condition, Tracer):
+        raise refusal("a loop on a run-time condition is not supported", "use soac.map, soac.reduce or soac.scan")
+    return condition
+
+
+def steps(items: Iterable[object], stops: Callable[[], Sequence[object]]) -> Iterator[object]:
+    """The items of a loop, until one of the flags that stop it is sure to be set."""
+    stms = current().stms
+    before = len(stms)
+    for count, value in enumerate(items):
+        if count >= MAX_STEPS and len(stms) > before:
+            message = f"a loop is unrolled, and this one has more than {MAX_STEPS} steps"
+            raise refusal(message, "use soac.map, soac.reduce or soac.scan")
+        yield value
+        if any(flag is True or (isinstance(items, While) and _decided(flag) is True) for flag in stops()):
+            return
+
+
+def bound(value: object, pattern: object) -> object:
+    """The right side of an assignment to a name, or to a tuple of such patterns."""
+    if isinstance(pattern, str):
+        suggest_name(value, pattern)
+    elif isinstance(pattern, tuple):
+        if is_array(value):
+            length = value.shape[0]
+            require(length == len(pattern), ValueError, f"cannot unpack {{}} values into {len(pattern)}", length)
+            value = tuple(value[i] for i in range(len(pattern)))
+        if isinstance(value, tuple | list) and len(value) == len(pattern):
+            return tuple(map(bound, value, pattern))
+        return iterate(value)
+    return value
+
+
+def quotable(value: object) -> object:
+    """A value in an f-string."""
+    for leaf in trees.leaves(value):
+        if id(leaf) in current().origins and current().quoted is None:
+            raise unreadable(leaf)
+    return trees.map_leaves(lambda x: _Quoted(x) if isinstance(x, Tracer) else x, value)
+
+
+@dataclass(frozen=True, slots=True)
+class _Quoted:
+    """Shows a tracer by its run-time value, also under `!r` and within a tuple."""
+
+    tracer: Tracer
+
+    def __format__(self, spec: str) -> str:
+        return format(self.tracer)
+
+    def __repr__(self) -> str:
+        return format(self.tracer)

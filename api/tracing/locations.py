@@ -1,0 +1,63 @@
+"""Where in the user's source the trace stands, and errors that point there."""
+
+import functools
+import re
+import sys
+import traceback
+from collections.abc import Sequence
+from types import CodeType, FrameType
+from typing import TypeVar
+
+from soac.ir.errors import CompileError, Location, explain
+
+E = TypeVar("E", bound=Exception)
+
+
+class TracedGlobals(dict[str, object]):
+    """The globals of a function that is being traced. They tell its frames from those of soac and of libraries."""
+
+    has_source = True
+
+
+@functools.lru_cache(maxsize=256)
+def _positions(code: CodeType) -> Sequence[tuple[int | None, int | None, int | None, int | None]]:
+    return list(code.co_positions())
+
+
+def location_in(code: CodeType, offset: int) -> Location:
+    """The source of the instruction at a byte offset."""
+    line, last, start, end = _positions(code)[offset // 2]
+    return Location(code.co_filename, line or code.co_firstlineno, start or 0, (end or 0) if last == line else 999)
+
+
+def traced_frame() -> FrameType | None:
+    """The innermost frame of a traced function."""
+    frame: FrameType | None = sys._getframe()
+    while frame and not isinstance(frame.f_globals, TracedGlobals):
+        frame = frame.f_back
+    return frame
+
+
+def here() -> Location | None:
+    frame = traced_frame()
+    return frame and location_in(frame.f_code, frame.f_lasti)
+
+
+def raised_at(error: BaseException) -> Location | None:
+    """The innermost line of a traced function that an exception passed through."""
+    entries = [(frame, line) for frame, line in traceback.walk_tb(error.__traceback__)]
+    lines = [Location(f.f_code.co_filename, line) for f, line in entries if isinstance(f.f_globals, TracedGlobals)]
+    return lines[-1] if lines else None
+
+
+def refusal(message: str, help: str | None = None) -> CompileError:
+    return CompileError(message, here(), help)
+
+
+def located(error: type[E], message: str, help: str | None = None) -> E:
+    """The error that Python or NumPy would raise, with the user's line."""
+    return error(explain(message, here(), help))
+
+
+def names_a_line(error: Exception) -> bool:
+    return re.match(r".+:\d+: ", str(error)) is not None

@@ -1,0 +1,61 @@
+"""The table of rules: what each function of Python or NumPy does to tracers."""
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from types import ModuleType
+from typing import TypeVar
+
+from soac.tracing.locations import refusal
+
+F = TypeVar("F", bound=Callable[..., object])
+
+LOOK_UP = "docs/reference.md lists what is supported"
+
+
+@dataclass(frozen=True, slots=True)
+class Rule:
+    """`meaning` takes the function's own arguments. It may return `NotImplemented` to let the function run as usual."""
+
+    meaning: Callable[..., object]
+    signature: inspect.Signature
+    always: bool
+    """Whether it applies even when no argument holds a tracer."""
+
+
+RULES: dict[object, Rule] = {}
+"""Filled when `soac.rules` is imported. An array's methods and attributes are keyed as `np.ndarray.astype`."""
+
+
+def rule(*functions: object, always: bool = False) -> Callable[[F], F]:
+    def register(meaning: F) -> F:
+        RULES.update(dict.fromkeys(functions, Rule(meaning, inspect.signature(meaning), always)))
+        return meaning
+
+    return register
+
+
+def name_of(function: object) -> str:
+    """A function's name as a user would write it."""
+    name = getattr(function, "__name__", None) or type(function).__name__
+    owner = getattr(function, "__self__", None)
+    if owner is not None and not isinstance(owner, ModuleType):
+        return f"{name_of(owner)}.{name}"
+    if owner := getattr(function, "__objclass__", None):
+        return f"{owner.__name__}.{name}"
+    module = getattr(function, "__module__", None) or type(function).__module__
+    module = "np" + module.removeprefix("numpy") if module.split(".")[0] == "numpy" else module.lstrip("_")
+    return name if module == "builtins" else f"{module}.{name}"
+
+
+def apply_rule(function: object, args: Sequence[object], kwargs: Mapping[str, object]) -> object:
+    """Refuse by name a function that has no rule, and any argument that its rule lacks."""
+    if (found := RULES.get(function)) is None:
+        raise refusal(f"{name_of(function)} is not supported on run-time values", f"use the combinators; {LOOK_UP}")
+    try:
+        found.signature.bind(*args, **kwargs)
+    except TypeError as error:
+        unknown = [keyword for keyword in kwargs if keyword not in found.signature.parameters]
+        what = f"the keyword {unknown[0]}=" if unknown else f"these arguments ({error})"
+        raise refusal(f"{name_of(function)} is not supported with {what}", LOOK_UP) from None
+    return found.meaning(*args, **kwargs)

@@ -1,0 +1,197 @@
+"""The state of one trace: the statements so far, the scopes that are open, and what is known of each variable."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+
+from soac.ir.builder import Builder, result_types
+from soac.ir.errors import CompileError
+from soac.ir.nodes import Apply, Assert, Body, Cast, Exp, Failure, Lambda, Stm
+from soac.ir.ops import Values, apply_cast, apply_op
+from soac.ir.types import BOOL, I64, TRUE, Atom, Const, Scalar, Var, const, element_of
+from soac.tracing.guards import Guards
+from soac.tracing.locations import here, refusal
+from soac.tracing.spans import Span, exact_span, settled
+
+HOST_OPS = {
+    "add": "{} + {}",
+    "subtract": "{} - {}",
+    "multiply": "{} * {}",
+    "floor_divide": "{0} // {1} if {1} else 0",
+    "remainder": "{0} % {1} if {1} else 0",
+    "maximum": "max({}, {})",
+    "minimum": "min({}, {})",
+    "less": "{} < {}",
+    "less_equal": "{} <= {}",
+    "equal": "{} == {}",
+    "select": "{1} if {0} else {2}",
+}
+"""The arithmetic on sizes that a guard can repeat, in Python."""
+
+
+@dataclass(eq=False)
+class Scope:
+    """Code that runs as a whole or not at all: the function, one arm of a branch, or the body of a combinator."""
+
+    kind: Literal["function", "branch", "operator"]
+    stms: list[Stm] = field(default_factory=list)
+    computed: dict[Exp, tuple[Var, ...]] = field(default_factory=dict)
+    owned: dict[int, object] = field(default_factory=dict)
+    """The objects made here, by `id`. Only they may be changed here: a change to any other would outlive the scope."""
+    decisions: Iterator[bool] | None = None
+    """The answers that `bool(tracer)` is to give, while `explore` is running."""
+
+
+@dataclass(frozen=True, slots=True)
+class Input:
+    """A parameter of the program, and how the guarded function comes by its value."""
+
+    var: Var
+    source: str
+    hidden: bool
+    """Captured or constant, rather than passed by the caller."""
+    constant: bool = False
+
+
+class Trace(Builder):
+    """A builder that stamps each statement with the user's line, and gives equal scalars one name.
+
+    Equal sizes must be one atom for shapes to be compared. For the same reason, arithmetic on the sizes and integer
+    arguments of the call is emitted at the top of the function: every operation is total, so that raises nothing.
+    """
+
+    def __init__(self, guards: Guards, *, bounds_check: bool, deterministic: bool) -> None:
+        super().__init__()
+        self.guards, self.bounds_check, self.deterministic = guards, bounds_check, deterministic
+        self.scopes = [Scope("function", self.stms)]
+        self.inputs: list[Input] = []
+        self.on_host: dict[Atom, str | Apply | Cast | None] = {}
+        """The integers known before any kernel runs: a guard's expression, a definition, or `None` without data."""
+        self.spans: dict[Atom, Span] = {}
+        self.hints: dict[Atom, str] = {}
+        self.captured: dict[str, object] = {}
+        """What the function is given for each of the guards' names."""
+        self.origins: dict[int, str] = {}
+        """The guards' name for each outside object, by `id`."""
+        self.stand_ins: dict[int, object] = {}
+        self.sealed: list[Callable[[], bool]] = []
+        """Each says whether a captured container that code without source has seen is still as it was."""
+        self.unmerged: dict[str, CompileError] = {}
+        """Why a branch left a variable without a value. It is an error only if the variable is then read."""
+        self.quoted: list[Atom] | None = None
+        """The values formatted so far, while the message of an exception is being made."""
+
+    @property
+    def scope(self) -> Scope:
+        return self.scopes[-1]
+
+    @contextmanager
+    def inside(self, scope: Scope) -> Iterator[None]:
+        self.scopes.append(scope)
+        self.stms = scope.stms
+        try:
+            yield
+        finally:
+            self.scopes.pop()
+            self.stms = self.scope.stms
+
+    def function(self, params: Sequence[Var], build: Callable[..., Sequence[Atom]]) -> Lambda:
+        with self.inside(scope := Scope("operator")):
+            results = tuple(build(*params))
+        return Lambda(tuple(params), Body(tuple(scope.stms), results))
+
+    def emit(self, exp: Exp, hint: str = "t") -> tuple[Var, ...]:
+        self.location = here()
+        return super().emit(exp, hint)
+
+    def _once(self, exp: Exp) -> tuple[Var, ...]:
+        for scope in self.scopes:
+            if exp in scope.computed:
+                return scope.computed[exp]
+        self.scope.computed[exp] = self.emit(exp)
+        return self.scope.computed[exp]
+
+    def _scalar(self, exp: Apply | Cast, on_host: bool, span: Span | None) -> Var:
+        with self.inside(self.scopes[0] if on_host else self.scope):
+            (result,) = self._once(exp)
+        if on_host:
+            self.on_host[result] = exp
+        if span and element_of(result).kind in "iu" and span.within(Span.of(element_of(result))):
+            self.spans[result] = span
+        return result
+
+    def op(self, name: str, *operands: Atom | complex) -> Atom:
+        """Apply an operation of the IR. A Python number takes the type of the operands beside it."""
+        typed = [x for x in operands[name == "select" :] if isinstance(x, Var | Const)]
+        args = tuple(
+            x if isinstance(x, Var | Const) else const(x, element_of(typed[0]) if typed else I64) for x in operands
+        )
+        exp = Apply(name, args)
+        if name == "select" and isinstance(args[0], Const):
+            return args[1] if args[0].value else args[2]
+        if len(values := [_array(x) for x in args if isinstance(x, Const)]) == len(args):
+            (type,) = result_types(exp)
+            assert isinstance(type, Scalar)
+            return const(apply_op(name, *values).item(), type)
+        if not all(element_of(x).kind in "biu" for x in args):
+            return self._scalar(exp, False, None)
+        spans = [self.span(x) for x in args]
+        on_host = name in HOST_OPS and all(x.type in (I64, BOOL) and self.is_on_host(x) for x in args)
+        return settled(name, args, spans) or self._scalar(exp, on_host, exact_span(name, spans))
+
+    def cast(self, value: Atom, to: Scalar) -> Atom:
+        if value.type is to:
+            return value
+        if isinstance(value, Const):
+            return const(apply_cast(_array(value), to).item(), to)
+        span = self.span(value) if element_of(value).kind in "biu" else None
+        return self._scalar(Cast(value, to), to is I64 and self.is_on_host(value), span)
+
+    def check(self, condition: Atom, error: type[Exception], message: str, *values: Atom) -> None:
+        if condition != TRUE:
+            self._once(Assert(condition, Failure(error.__name__, message), values))
+
+    def span(self, x: Atom) -> Span:
+        if isinstance(x, Const):
+            return Span(int(x.value), int(x.value))
+        return self.spans.get(x) or Span.of(element_of(x))
+
+    def is_on_host(self, x: Atom) -> bool:
+        return isinstance(x, Const) or x in self.on_host
+
+    def guard_name(self, x: Atom) -> str | None:
+        """How a guard spells an integer, if it can compute it."""
+        if isinstance(x, Const):
+            return repr(x.value)
+        match self.on_host.get(x):
+            case str(expression):
+                return self.guards.let(expression)
+            case Cast(value):
+                return self.guard_name(value)
+            case Apply(op, args) if None not in (names := [self.guard_name(arg) for arg in args]):
+                self.on_host[x] = name = self.guards.let(HOST_OPS[op].format(*names))
+                return name
+        return None
+
+
+def _array(x: Const) -> Values:
+    return np.asarray(x.value, x.type.dtype)
+
+
+ACTIVE: ContextVar[Trace | None] = ContextVar("trace", default=None)
+
+
+def current() -> Trace:
+    if (trace := ACTIVE.get()) is None:
+        raise refusal("a run-time value is used after the function that made it was compiled")
+    return trace
+
+
+def op(name: str, *operands: Atom | complex) -> Atom:
+    return current().op(name, *operands)

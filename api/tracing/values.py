@@ -1,0 +1,189 @@
+"""Moving between Python's values, tracers and the IR's atoms."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeGuard, TypeVar
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from soac import trees
+from soac.ir.nodes import Lambda, Map
+from soac.ir.ops import Values
+from soac.ir.types import BOOL, C128, F64, I64, Array, Atom, Const, Scalar, Var, const
+from soac.tracing.locations import located, refusal
+from soac.tracing.spans import SIZE, Span
+from soac.tracing.trace import Input, current, op
+from soac.tracing.tracer import ScalarTracer, Stored, Tracer, View
+
+T = TypeVar("T")
+
+WEAK_TYPES: dict[type, Scalar] = {bool: BOOL, int: I64, float: F64, complex: C128}
+
+
+def element_type(dtype: DTypeLike) -> Scalar:
+    try:
+        return Scalar.of(dtype)
+    except ValueError:
+        help = "convert to bool, an integer type, float16 to float64, complex64 or complex128"
+        raise refusal(f"the dtype {np.dtype(dtype)} is not supported", help) from None
+
+
+def is_numeric(value: object) -> bool:
+    return isinstance(value, Tracer | int | float | complex | np.number | np.bool_ | np.ndarray)
+
+
+def is_weak(value: object) -> bool:
+    return value.weak if isinstance(value, Tracer) else type(value) in WEAK_TYPES
+
+
+def is_array(value: object) -> TypeGuard[Tracer]:
+    return isinstance(value, Tracer) and bool(value.sizes)
+
+
+def holds_tracer(tree: object) -> bool:
+    def is_traced(leaf: object) -> bool:
+        return holds_tracer((leaf.start, leaf.stop, leaf.step)) if isinstance(leaf, slice) else isinstance(leaf, Tracer)
+
+    return any(map(is_traced, trees.leaves(tree)))
+
+
+def describe(tree: object) -> str:
+    """The types in a tree, for a message."""
+
+    def leaf(x: object) -> str:
+        if isinstance(x, Tracer | np.ndarray) and x.ndim:
+            return f"a {x.ndim}-d array of {x.dtype.name}"
+        return "None" if x is None else (x.python_type if isinstance(x, Tracer) else type(x)).__name__
+
+    return trees.outline(tree, leaf)
+
+
+def as_tracer(value: object) -> Tracer:
+    """A number, an array, or a nested sequence of constant numbers, as NumPy would take it."""
+    if isinstance(value, Tracer):
+        return value
+    if type(value) is int:
+        return ScalarTracer(Const(value, I64), weak=True)
+    if isinstance(value, bool | float | complex) and type(value) in WEAK_TYPES:
+        return ScalarTracer(const(value, WEAK_TYPES[type(value)]), weak=True)
+    if holds_tracer(value):
+        raise refusal(f"{describe(value)} cannot be made an array", "keep the values apart, or use soac.tabulate")
+    if not all(map(is_numeric, trees.leaves(value))) and not isinstance(value, range):
+        raise located(TypeError, f"expected a number or an array, not {describe(value)}")
+    array = np.asarray(value)
+    element = element_type(array.dtype)
+    return _constant_array(array, element) if array.ndim else ScalarTracer(const(array.item(), element))
+
+
+def _constant_array(array: Values, element: Scalar) -> Tracer:
+    trace = current()
+    source = trace.guards.constant(array)
+    if source not in trace.captured:
+        var = trace.var("table", Array(element, tuple(map(const, array.shape))))
+        trace.inputs.append(Input(var, source, hidden=True, constant=True))
+        trace.captured[source] = Stored(var)
+    return as_tracer(trace.captured[source])
+
+
+def promoted(*values: Any) -> Scalar:
+    """The type in which tracers, arrays and numbers meet, by NumPy 2's rules."""
+
+    def promotes_as(x: Any) -> Any:
+        return x if not isinstance(x, Tracer) else x.python_type() if x.weak else x.dtype
+
+    return Scalar.of(np.result_type(*map(promotes_as, values)))
+
+
+def cast(x: Tracer, to: Scalar) -> Tracer:
+    """A strong value of another type. A scalar is converted at once, and an array as it is read."""
+    if x.sizes:
+        return x if x.element is to else View(to, x.sizes, lambda index: current().cast(x.read(index), to))
+    return ScalarTracer(scalar(x, to))
+
+
+def scalar(x: Tracer, to: Scalar) -> Atom:
+    """The atom of a scalar in some type. A Python integer must fit that type."""
+    trace, atom = current(), x.read(())
+    if not (x.weak and x.element is I64):
+        return trace.cast(atom, to)
+    if to.kind not in "iu":
+        return const(atom.value, to) if isinstance(atom, Const) else trace.cast(trace.cast(atom, F64), to)
+    room, message = Span.of(to), f"Python integer {{}} out of bounds for {to.dtype.name}"
+    if isinstance(atom, Const):
+        if fits := trace.span(atom).within(room):
+            return const(atom.value, to)
+        trace.check(const(fits, BOOL), OverflowError, message.format(atom.value))
+        return const(0, to)
+    above, below = op("less_equal", room.low, atom), op("less_equal", atom, min(room.high, Span.of(I64).high))
+    trace.check(op("bitwise_and", above, below), OverflowError, message, atom)
+    return trace.cast(atom, to)
+
+
+def truth(x: Tracer) -> Atom:
+    if x.sizes:
+        raise refusal("the truth value of an array is ambiguous", "use np.where, or reduce it with np.logical_or")
+    return current().cast(x.read(()), BOOL)
+
+
+def require(condition: object, error: type[Exception], message: str, *values: object) -> None:
+    """Raise unless a condition holds: at once if that is known, or else when the program runs."""
+    if isinstance(condition, Tracer):
+        current().check(truth(condition), error, message, *(as_tracer(x).read(()) for x in values))
+    elif not condition:
+        raise located(error, message.format(*values))
+
+
+def own(value: T) -> T:
+    """Record that the current scope made an object, and so may change it."""
+    current().scope.owned[id(value)] = value
+    return value
+
+
+def refuse_in_operator(what: str) -> None:
+    if any(scope.kind == "operator" for scope in current().scopes):
+        help = "compute it outside the operator, or work on single elements, as in row[0] * row[1]"
+        raise refusal(f"{what} inside an operator is not supported", help)
+
+
+def body_over(sizes: Sequence[Atom], build: Callable[[Sequence[Atom]], Sequence[Atom]]) -> Lambda:
+    """The body of a combinator: `build` takes the index."""
+    trace = current()
+
+    def at(*index: Atom) -> Sequence[Atom]:
+        trace.spans.update(dict.fromkeys(index, SIZE))
+        return build(index)
+
+    return trace.indexed(len(sizes), at)
+
+
+def tabulate(sizes: Sequence[Atom], build: Callable[[Sequence[Atom]], Sequence[Atom]]) -> list[Tracer]:
+    """New arrays of one shape, whose elements at an index `build` gives. With no sizes, they are scalars."""
+    if not sizes:
+        return list(map(ScalarTracer, build(())))
+    refuse_in_operator("making an array")
+    return [own(Stored(x)) for x in current().emit(Map(tuple(sizes), body_over(sizes, build)))]
+
+
+def copied(x: Tracer) -> Tracer:
+    return tabulate(x.sizes, lambda index: [x.read(index)])[0]
+
+
+def whole(x: Tracer) -> Atom:
+    """The atom that holds all of a value."""
+    if not x.sizes:
+        return scalar(x, x.element)
+    return x.version if isinstance(x, Stored) else whole(copied(x))
+
+
+def from_atom(x: Atom) -> Tracer:
+    return Stored(x) if isinstance(x, Var) and isinstance(x.type, Array) else ScalarTracer(x)
+
+
+def suggest_name(value: object, name: str) -> None:
+    """Have the IR call a value by the user's name for it. The first name counts."""
+    if isinstance(value, Stored | ScalarTracer):
+        if isinstance(atom := value.version if isinstance(value, Stored) else value.atom, Var):
+            current().hints.setdefault(atom, name)
+    elif isinstance(value, tuple):
+        for field, item in zip(getattr(value, "_fields", [name] * len(value)), value, strict=True):
+            suggest_name(item, field)
