@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeAlias
 
 from soac.codegen.code import Code
 from soac.codegen.imp import Exp, Operand, lit, op, select
-from soac.codegen.scalars.floats import copysign, fabs, isfinite, isinf, isnan
+from soac.codegen.scalars.floats import copysign, fabs, hypot, isfinite, isinf, isnan
 from soac.codegen.values import Value
 
 
@@ -41,7 +41,8 @@ def is_zero(z: Complex) -> Exp:
 
 
 def multiply(a: Complex, b: Complex) -> Complex:
-    return Complex(a.real * b.real - a.imag * b.imag, a.real * b.imag + a.imag * b.real)
+    """Fused just as NumPy's vector loops are. Left to the compiler, the choice would vary from kernel to kernel."""
+    return Complex(op("fma", a.real, b.real, -(a.imag * b.imag)), op("fma", a.real, b.imag, a.imag * b.real))
 
 
 def _smith(code: Code, z: Complex) -> tuple[Exp, Exp, Exp]:
@@ -68,7 +69,7 @@ def _reciprocal(code: Code, z: Complex) -> Complex:
 
 def _sign(code: Code, z: Complex) -> Complex:
     x, y = z
-    size, zero = code.let(op("hypot", x, y)), lit(0, x.type)
+    size, zero = code.let(hypot(x, y)), lit(0, x.type)
     along_axis = choose(code.let(isinf(x)), (copysign(1, x), zero), (zero, select(y > 0, lit(1, x.type), -1)))
     infinite = choose(code.let(isinf(x) & isinf(y)), (math.nan, math.nan), along_axis)
     return choose(size.eq(0), (0, 0), choose(size.eq(math.inf), infinite, (x / size, y / size)))
@@ -97,7 +98,7 @@ RULES: dict[str, ComplexRule] = {
     "multiply": lambda _, a, b: multiply(a, b),
     "divide": divide,
     "reciprocal": _reciprocal,
-    "absolute": lambda _, z: (op("hypot", *z),),
+    "absolute": lambda _, z: (hypot(*z),),
     "sign": _sign,
     "rint": lambda _, z: (op("rint", z.real), op("rint", z.imag)),
     "isnan": lambda _, z: (has_nan(z),),

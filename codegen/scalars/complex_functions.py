@@ -71,9 +71,19 @@ def _log_of_size(code: Code, z: Complex) -> Exp:
 def _log(code: Code, z: Complex) -> Complex:
     x, y = code.lets((fabs(z.real), fabs(z.imag)))
     large, small = let(code, choose(x < y, (y, x), (x, y)))
-    excess = code.let(op("fma", small, small, op("fma", large, large, -1)))
+    return _log_given(code, z, op("fma", small, small, op("fma", large, large, -1)))
+
+
+def _log1p(code: Code, z: Complex) -> Complex:
+    x, y = z
+    return _log_given(code, let(code, (x + 1, y)), op("fma", y, y, x * (x + 2)))
+
+
+def _log_given(code: Code, z: Complex, excess: Exp) -> Complex:
+    """The logarithm, given `|z|² - 1` more exactly than `z` may hold it."""
+    excess = code.let(excess)
     real = code.variable(excess, "log")
-    with code.when((excess > -0.75) & (excess < 3)):  # Near the unit circle, rounding `|z|` would lose its logarithm.
+    with code.when((excess > -0.5) & (excess < 3)):  # Near the unit circle, rounding `|z|` would lose its logarithm.
         code.set(real, op("log1p", excess) * 0.5)
     with code.otherwise():
         code.set(real, _log_of_size(code, z))
@@ -123,7 +133,10 @@ def _tanh(code: Code, z: Complex) -> Complex:
     x, y = z
     sinh, cos = code.lets((op("sinh", x), op("cos", y)))
     turn, denominator = code.lets((op("sin", y) * cos, sinh * sinh + cos * cos))
-    near = (select(x.eq(0), x, sinh * op("cosh", x) / denominator), select(y.eq(0), y, turn / denominator))
+    near = (
+        select(x.eq(0), x, sinh * op("sqrt", sinh * sinh + 1) / denominator),
+        select(y.eq(0), y, turn / denominator),
+    )
     far = (copysign(1, x), select(isinf(x) & ~isfinite(y), copysign(0, y), turn * 4 * op("exp", fabs(x) * -2)))
     return choose(code.let((fabs(x) > 22) & (isfinite(y) | isinf(x))), far, near)
 
@@ -183,11 +196,6 @@ def _expm1(code: Code, z: Complex) -> Complex:
     x, y = z
     half = code.let(op("sin", y * 0.5))
     return Complex(op("expm1", x) * op("cos", y) - half * 2 * half, op("exp", x) * op("sin", y))
-
-
-def _log1p(code: Code, z: Complex) -> Complex:
-    """NumPy rounds `1 + z` first, and so does this."""
-    return _log(code, let(code, (z.real + 1, z.imag)))
 
 
 def _whole_power(code: Code, base: Complex, exponent: Exp) -> Complex:

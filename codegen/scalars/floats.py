@@ -29,6 +29,11 @@ def isfinite(x: Exp) -> Exp:
     return fabs(x) < math.inf
 
 
+def hypot(x: Exp, y: Exp) -> Exp:
+    """libdevice's may round up in `f64`, even to infinity, where one side is nothing beside the other."""
+    return op("hypot", x, y) if x.type is F32 else op("fmin", op("hypot", x, y), fabs(x) + fabs(y))
+
+
 def _extreme(greatest: bool) -> Rule:
     """NaN wins. Of two equal values, zeros of either sign, the second does, as in NumPy on x86."""
 
@@ -76,14 +81,14 @@ def _exponent(_: Code, x: Exp) -> Exp:
 
 def _logaddexp(exp: str, base: float) -> Rule:
     def rule(_: Code, a: Exp, b: Exp) -> Exp:
-        gap = select(a.eq(b), 0, fabs(a - b))  # Equal infinities have no difference.
-        return op("fmax", a, b) + op("log1p", op(exp, -gap)) * (1 / math.log(base))
+        extra = op("log1p", op(exp, -fabs(a - b))) * (1 / math.log(base))
+        return op("fmax", a, b) + select(a.eq(b), math.log(2, base), extra)  # Equal infinities have no difference.
 
     return rule
 
 
 _NAMED_AS_IN_C = (
-    "divide sqrt cbrt rint floor ceil trunc fmod fmax fmin hypot copysign nextafter ldexp "
+    "divide sqrt cbrt rint floor ceil trunc fmod fmax fmin copysign nextafter ldexp "
     "exp exp2 expm1 log log2 log10 log1p sin cos tan sinh cosh tanh"
 )
 
@@ -92,6 +97,7 @@ RULES: dict[str, Rule] = {
     **{name: machine(name) for name in _NAMED_AS_IN_C.split()},
     **{f"arc{name}": machine(f"a{name}") for name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")},
     "absolute": machine("fabs"),
+    "hypot": lambda _, x, y: hypot(x, y),
     "reciprocal": lambda _, x: 1 / x,
     "sign": lambda _, x: select(x.eq(0), lit(0, x.type), select(isnan(x), x, copysign(1, x))),
     "maximum": _extreme(greatest=True),
