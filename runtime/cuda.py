@@ -183,11 +183,11 @@ class CudaFunction:
         except IndexError:
             arguments = _Arguments(len(self._spec.params))
         arguments.slots[:] = params
-        call = (self._function, groups, 1, 1, self._spec.group_size, 1, 1, shared, stream, arguments.address, 0)
+        function, size, table = self._function, self._spec.group_size, arguments.address
         # The context is nearly always current. Where it is not, the driver refuses the launch and runs nothing.
-        if self._driver.forked or cu.cuLaunchKernel(*call)[0]:
+        if self._driver.forked or cu.cuLaunchKernel(function, groups, 1, 1, size, 1, 1, shared, stream, table, 0)[0]:
             try:
-                self._driver.call(cu.cuLaunchKernel, *call)
+                self._driver.call(cu.cuLaunchKernel, function, groups, 1, 1, size, 1, 1, shared, stream, table, 0)
             except DeviceError as error:
                 error.add_note(f"in {self._spec.name}, with {groups} groups and {shared} bytes of shared memory")
                 raise

@@ -59,11 +59,11 @@ class Device:
         if tensor.address % dtype.itemsize:
             raise BufferError(f"the array is not aligned to its elements of {dtype.itemsize} bytes")
 
-        def release(address: int, size: int, keep: dlpack.Tensor = tensor) -> None:
+        def release(address: int, keep: dlpack.Tensor = tensor) -> None:
             """The producer would reuse the memory at once, in the order of a stream that knows nothing of the lane."""
             self.lane.drain()
 
-        first = DeviceArray(self, Buffer(tensor.address, 0, release), (), dtype)
+        first = DeviceArray(self, Buffer.owning(tensor.address, release), (), dtype)
         return first.restride(0, tensor.shape, tuple(stride // dtype.itemsize for stride in tensor.strides))
 
     def load(self, program: CompiledProgram, fetch: Fetch) -> Launcher:

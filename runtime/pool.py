@@ -5,29 +5,52 @@ whatever used it last. Blocks come back from finalisers, on any thread and betwe
 no lock: a block changes hands by one `append` or `pop`.
 """
 
-from collections import defaultdict
+from __future__ import annotations
+
+import functools
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass, field
 
 from soac.ir.errors import OutOfMemory
 from soac.runtime.driver import Driver
 
 
 class Buffer:
-    """Owns a block of device memory until its last reference goes."""
+    """Owns device memory until its last reference goes. It has no `__init__`, which a warm call would notice."""
 
-    __slots__ = ("__weakref__", "address", "release", "size")
+    __slots__ = ("__weakref__", "address", "release")
+    address: int
+    release: Callable[[int], None]
 
-    def __init__(self, address: int, size: int, release: Callable[[int, int], None]) -> None:
-        self.address = address
-        self.size = size
-        self.release = release
+    @staticmethod
+    def owning(address: int, release: Callable[[int], None]) -> Buffer:
+        """A buffer that calls `release(address)` when it goes."""
+        buffer = Buffer()
+        buffer.address, buffer.release = address, release
+        return buffer
 
     def __del__(self) -> None:
-        self.release(self.address, self.size)
+        self.release(self.address)
 
     def __reduce__(self) -> str:
         raise TypeError("device memory cannot be copied or pickled; use to_numpy()")
+
+
+@dataclass(slots=True, eq=False)
+class _Bin:
+    """The idle blocks of one size."""
+
+    pool: Pool
+    size: int
+    idle: list[int] = field(default_factory=list)
+
+    def recycle(self, address: int) -> None:
+        pool = self.pool
+        if pool.cached + self.size > pool.limit:
+            pool.trim()
+        pool.cached += self.size
+        self.idle.append(address)
 
 
 class Pool:
@@ -38,64 +61,57 @@ class Pool:
     """
 
     def __init__(self, driver: Driver) -> None:
-        self._driver, exact = driver, driver.facts.virtual
-        self._limit = 0 if exact else driver.facts.memory // 4
-        self._slack = [0 if exact else (1 << max(bits - 4, 9)) - 1 for bits in range(65)]
-        self._idle: defaultdict[int, list[int]] = defaultdict(list)
-        self._release = self._recycle
+        self._driver = driver
+        self._bins: dict[int, _Bin] = {}
+        self._bin_for = functools.lru_cache(maxsize=4096)(self._find_bin)
+        self.limit = 0 if driver.facts.virtual else driver.facts.memory // 4
         self.cached = 0
         """The bytes kept for reuse."""
 
     def allocate(self, nbytes: int) -> Buffer:
         """A buffer with unspecified contents. An empty one has address 0."""
+        if (bin := self._bin_for(nbytes)) is None:
+            return Buffer.owning(self._claim(nbytes), self._discard)
         try:
-            size = ((nbytes - 1) | self._slack[nbytes.bit_length()]) + 1
-            address = self._idle[size].pop()
+            address = bin.idle.pop()
+            self.cached -= bin.size
         except IndexError:
-            return self._grow(nbytes)
-        self.cached -= size
-        return Buffer(address, size, self._release)
+            address = self._claim(bin.size)
+        buffer = Buffer()
+        buffer.address, buffer.release = address, bin.recycle
+        return buffer
 
     def lend(self, buffer: Buffer) -> None:
         """Note that other streams may use a buffer, so that this stream's order cannot make its reuse safe."""
-        if buffer.release is self._release:
+        if isinstance(getattr(buffer.release, "__self__", None), _Bin):
             buffer.release = self._discard
 
     def trim(self) -> None:
         """Give every idle block back to the driver."""
         self.cached = 0
-        for addresses in self._idle.copy().values():
+        for bin in self._bins.copy().values():
             with suppress(IndexError):
                 while True:
-                    self._driver.free(addresses.pop())
+                    self._driver.free(bin.idle.pop())
 
-    def _grow(self, nbytes: int) -> Buffer:
+    def _find_bin(self, nbytes: int) -> _Bin | None:
+        step = 1 << max(nbytes.bit_length() - 4, 9)
+        size = -(-nbytes // step) * step
+        return self._bins.setdefault(size, _Bin(self, size)) if 0 < size <= self.limit else None
+
+    def _claim(self, nbytes: int) -> int:
+        """New memory from the driver, for which idle blocks make way."""
         facts = self._driver.facts
-        refusal = f"cannot allocate {nbytes:,} bytes on the {facts.model}, which has {facts.memory:,} in all"
-        if not 0 <= nbytes <= facts.memory:
-            raise OutOfMemory(refusal)
-        size = ((nbytes - 1) | self._slack[nbytes.bit_length()]) + 1
-        if not 0 < size <= self._limit:
-            self._idle.pop(size, None)
-            size, release = nbytes, self._discard
-        else:
-            release = self._release
-        try:
-            address = self._driver.allocate(size) if size else 0
-        except OutOfMemory:
-            self.trim()
-            try:
-                address = self._driver.allocate(size)
-            except OutOfMemory as error:
-                raise OutOfMemory(refusal) from error
-        return Buffer(address, size, release)
+        if nbytes == 0:
+            return 0
+        if 0 < nbytes <= facts.memory:
+            for _ in range(2):
+                try:
+                    return self._driver.allocate(nbytes)
+                except OutOfMemory:
+                    self.trim()
+        raise OutOfMemory(f"cannot allocate {nbytes:,} bytes on the {facts.model}, which has {facts.memory:,} in all")
 
-    def _recycle(self, address: int, size: int) -> None:
-        if self.cached + size > self._limit:
-            self.trim()
-        self.cached += size
-        self._idle[size].append(address)
-
-    def _discard(self, address: int, size: int) -> None:
-        if size:
+    def _discard(self, address: int) -> None:
+        if address:
             self._driver.free(address)
