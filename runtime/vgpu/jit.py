@@ -17,16 +17,21 @@ class HostCode:
             machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
                 cpu=llvm.get_host_cpu_name(),
                 features=llvm.get_host_cpu_features().flatten(),
-                opt=2 if optimise else 0,
+                opt=int(optimise),
                 jit=True,
             )
             module = llvm.parse_assembly(text)
             module.triple, module.data_layout = machine.triple, str(machine.target_data)
             module.verify()
             if optimise:
-                tuning = llvm.create_pipeline_tuning_options(speed_level=1)
-                builder = llvm.create_pass_builder(machine, tuning)
-                builder.getModulePassManager().run(module, builder)
+                # The standard pipelines take three times as long, in every process, and gain nothing.
+                passes = llvm.create_new_module_pass_manager()
+                passes.add_simplify_cfg_pass()
+                passes.add_sroa_pass()
+                passes.add_always_inliner_pass()
+                passes.add_instruction_combine_pass()
+                passes.add_simplify_cfg_pass()
+                passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
             self._engine = llvm.create_mcjit_compiler(module, machine)
             self._engine.finalize_object()
 

@@ -10,10 +10,11 @@ import ctypes
 import inspect
 import types
 import typing
-from collections.abc import Callable, Iterable
+from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import Annotated, Protocol, TypeVar, get_args, get_origin, get_type_hints
+from typing import Protocol, TypeVar, get_args, get_origin, get_type_hints
 
 from soac.runtime.vgpu.jit import Listing
 
@@ -38,7 +39,7 @@ R = TypeVar("R", bound=Record)
 def record(cls: type[R]) -> type[R]:
     """Lay a record out from its annotations."""
     cls._fields_ = [
-        (name, ctypes.c_int64 * get_args(hint)[1] if get_origin(hint) is Annotated else ctypes.c_int64)
+        (name, ctypes.c_int64 * hint.__metadata__[0] if hasattr(hint, "__metadata__") else ctypes.c_int64)
         for name, hint in inspect.get_annotations(cls).items()
     ]
     return cls
@@ -59,27 +60,36 @@ class Primitive:
     def __str__(self) -> str:
         parameters = ", ".join(f"i64 %{name}" for name in "abc"[: self.arity])
         body = self.body.replace("; ", "\n")
-        return f"{self.declaration}\ndefine internal i64 @{self.name}({parameters}) {{\n{body}\n}}"
+        return f"{self.declaration}\ndefine internal i64 @{self.name}({parameters}) alwaysinline {{\n{body}\n}}"
 
 
-def compile_routines(exported: Iterable[Routine]) -> str:
-    """The LLVM text of these functions and of all that they call."""
-    queue: list[Routine] = list(exported)
-    public = len(queue)
-    texts = []
-    for position, routine in enumerate(queue):
-        if isinstance(routine, Primitive):
-            texts.append(str(routine))
-            continue
-        compiler = _Compiler(routine)
-        texts.append(compiler.define("" if position < public else "internal"))
-        queue += [callee for callee in dict.fromkeys(compiler.callees) if callee not in queue]
+def compile_routines(exported: Sequence[Routine]) -> str:
+    """The LLVM text of these functions and of all that they call. Those that are short or called once are inlined."""
+    routines, compilers, calls = list(exported), [], Counter[Routine]()
+    for routine in routines:
+        if not isinstance(routine, Primitive):
+            compilers.append(compiler := _Compiler(routine))
+            calls.update(compiler.callees)
+            routines += [callee for callee in dict.fromkeys(compiler.callees) if callee not in routines]
+    texts = [str(routine) for routine in routines if isinstance(routine, Primitive)]
+    for compiler in compilers:
+        is_inlined = calls[compiler.routine] == 1 or len(compiler.code.lines) < _SHORT
+        texts.append(compiler.define("" if compiler.routine in exported else "internal", "alwaysinline" * is_inlined))
     return "\n".join(texts)
 
 
+_SHORT = 50
 _OPERATORS = {
-    ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.FloorDiv: "udiv", ast.Mod: "urem",
-    ast.LShift: "shl", ast.RShift: "ashr", ast.BitAnd: "and", ast.BitOr: "or", ast.BitXor: "xor",
+    ast.Add: "add",
+    ast.Sub: "sub",
+    ast.Mult: "mul",
+    ast.FloorDiv: "udiv",
+    ast.Mod: "urem",
+    ast.LShift: "shl",
+    ast.RShift: "ashr",
+    ast.BitAnd: "and",
+    ast.BitOr: "or",
+    ast.BitXor: "xor",
 }
 _COMPARISONS = {ast.Eq: "eq", ast.NotEq: "ne", ast.Lt: "slt", ast.LtE: "sle", ast.Gt: "sgt", ast.GtE: "sge"}
 
@@ -107,17 +117,17 @@ class _Compiler:
         self.code = Listing()
         self.locals = dict(_hints(routine))
         self.loops: list[tuple[str, str]] = []
-
-    def define(self, linkage: str) -> str:
-        (tree,) = ast.parse(inspect.getsource(self.routine)).body
+        (tree,) = ast.parse(inspect.getsource(routine)).body
         assert isinstance(tree, ast.FunctionDef)
-        parameters = [parameter.arg for parameter in tree.args.args]
-        for name in parameters:
+        self.parameters = [parameter.arg for parameter in tree.args.args]
+        for name in self.parameters:
             self.code.do(f"store i64 %arg.{name}, ptr %local.{name}")
         self.block(tree.body)
-        signature = ", ".join(f"i64 %arg.{name}" for name in parameters)
+
+    def define(self, linkage: str, attributes: str) -> str:
+        signature = ", ".join(f"i64 %arg.{name}" for name in self.parameters)
         slots = [f"%local.{name} = alloca i64" for name in self.locals]
-        header = f"define {linkage} i64 @{tree.name}({signature}) nounwind {{"
+        header = f"define {linkage} i64 @{self.routine.__name__}({signature}) nounwind {attributes} {{"
         return "\n".join([header, *slots, *self.code.lines, "ret i64 0", "}"])
 
     def block(self, statements: list[ast.stmt]) -> None:

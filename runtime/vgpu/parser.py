@@ -19,7 +19,7 @@ _STATEMENT = re.compile(
       (?P<open>\{{) | (?P<close>\}})
     | (?P<label>{NAME})\s*:(?!:)
     | (?P<directive>\.(?:version|target|address_size|file|loc)\b[^\n]*)
-    | (?P<ignored>\.section\b[^{{]*\{{[^}}]*\}} | \.pragma\b[^;]*;)
+    | (?P<ignored>\.section\b[^{{]*\{{[^}}]*\}} | \.pragma(?:\s*"[^"]*"\s*,?)+;)
     | (?P<header>(?:\.(?:visible|weak|extern)\s+)*\.(?:entry|func)\b[^{{;]*[{{;])
     | (?P<declaration>\.[^;]*);
     | (?P<instruction>[@a-z][^;]*);

@@ -1,5 +1,7 @@
 """A launch's fault, in words."""
 
+from typing import cast
+
 from soac.ir.errors import DeviceError, OutOfMemory
 from soac.runtime.vgpu.errors import Deadlock, OutOfBounds, Trap
 from soac.runtime.vgpu.machine.state import Fault, Group, Launch, Mode, Space, Thread
@@ -21,7 +23,7 @@ def error_of(launch: Launch, kernel: Kernel, allocations: list[Allocation]) -> D
     if launch.fault == Fault.NO_MEMORY:
         return OutOfMemory(f"the host has no room for the threads of kernel {name}")
     thread = Thread.from_address(launch.fault_thread)
-    group = Group.from_address(int(thread.group))  # type: ignore[call-overload]  # Python sees an address
+    group = Group.from_address(cast(int, thread.group))
     error, deed = _FAULTS.get(launch.fault) or (OutOfBounds, _bad_access(launch, kernel, allocations))
     line = kernel.sites[launch.fault_site]
     message = f"kernel {name}: thread {thread.x, thread.y, thread.z} of group {group.x, group.y, group.z} {deed}"

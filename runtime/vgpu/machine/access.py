@@ -55,8 +55,8 @@ def observe(thread: Thread, mode: int, space: int, size: int, host: int) -> bool
     """Note any progress, and say whether the access is more than a repeated poll."""
     if mode == Mode.POLL:
         return is_news(thread, host, size)
-    if mode == Mode.ATOMIC:
-        is_news(thread, host, size)
+    if mode == Mode.ATOMIC and not is_news(thread, host, size):
+        thread.launch.is_contended = True
     if mode != Mode.READ:
         watch_write(thread.launch, host, size)
     elif space == Space.GLOBAL:

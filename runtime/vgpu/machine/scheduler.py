@@ -137,6 +137,8 @@ def burst(launch: Launch, group: Group) -> None:
         warp = group.warps[lowest_bit(group.ready >> skipped << skipped or group.ready)]
         idle_before = launch.idle_polls
         turn(launch, group, warp)
+        while keeps_its_turn(launch, warp):
+            turn(launch, group, warp)
         if launch.fault or not group.alive:
             return
         if not group.ready:
@@ -146,6 +148,11 @@ def burst(launch: Launch, group: Group) -> None:
             if is_hopeless(launch) and warp.alive:
                 blame(warp, Fault.SPINNING)
             return
+
+
+def keeps_its_turn(launch: Launch, warp: Warp) -> int:
+    """A warp that may hold a lock mostly runs on. Else every other warp would spin between any two of its steps."""
+    return launch.is_contended and launch.idle_turns < 12 and warp.ready and not launch.fault and draw(launch, 256)
 
 
 def blame(warp: Warp, fault: int) -> None:

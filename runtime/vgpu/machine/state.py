@@ -212,6 +212,7 @@ class Launch(Record):
     clock: int
     idle_polls: int
     idle_turns: int
+    is_contended: int  # whether an atomic has been repeated in vain
     written: int
     written_size: int
     overwritten: int

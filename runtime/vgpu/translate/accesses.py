@@ -1,7 +1,7 @@
 """Loads, stores and atomics.
 
 One thread runs at a time and memory is sequentially consistent, so an atomic is a plain load and store. What
-ordering modifiers do here is let other threads run: before an access that observes, and after one that publishes.
+ordering modifiers do here is let other threads run: before the access, and also after one that writes.
 """
 
 from collections.abc import Callable
@@ -47,14 +47,17 @@ def load(op: Operation) -> None:
 def store(op: Operation) -> None:
     address, source = _operands(op, 2)
     space, type, names = _space(op), op.type(STORABLE), _vector(op, source)
-    pointer = _locate(op, address, Mode.WRITE, space, type.size * len(names))
-    for position, name in enumerate(names):
-        op.frame.store(op.frame.pointer(pointer, position * type.size), op.read(name, type))
-    if op.take("volatile", "relaxed", "release"):
+    is_strong = op.take("volatile", "relaxed", "release")
+    if is_strong:
         op.take(*SCOPES)
         op.stop(Stop.YIELD)
     else:
         op.take("weak")
+    pointer = _locate(op, address, Mode.WRITE, space, type.size * len(names))
+    for position, name in enumerate(names):
+        op.frame.store(op.frame.pointer(pointer, position * type.size), op.read(name, type))
+    if is_strong:
+        op.stop(Stop.YIELD)
 
 
 _ADDABLE, _ORDERED, _WORDS = ("u32", "s32", "u64", "f16", "f32", "f64"), ("u32", "s32", "u64", "s64"), ("b32", "b64")

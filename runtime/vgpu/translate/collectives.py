@@ -92,13 +92,14 @@ def active_mask(op: Operation) -> None:
 
 
 def fence(op: Operation) -> None:
-    """Memory is sequentially consistent, so a fence has nothing to wait for."""
+    """Memory is sequentially consistent, so a fence has nothing to wait for. It lets other threads run."""
     op.operands(0)
     if op.opcode == "membar":
         op.require("cta", "gl", "sys")
     else:
         op.take("sc", "acq_rel", "acquire", "release")
         op.require(*SCOPES)
+    op.stop(Stop.YIELD)
 
 
 def sleep(op: Operation) -> None:

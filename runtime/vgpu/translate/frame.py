@@ -13,7 +13,7 @@ class Frame:
     """Registers, and the places at which a thread can stop and resume.
 
     Between one label or stop and the next, registers are LLVM values. Only those that some block reads before it
-    writes them get a slot in memory. There are no phi nodes, so the code needs no optimiser and compiles in linear time.
+    writes them get a slot in memory. With no phi nodes, the code needs no optimiser and compiles in linear time.
     """
 
     def __init__(self, code: Listing, start: Line) -> None:
