@@ -94,6 +94,11 @@ class Jitted(Inlinable):
     def _name(self) -> str:
         return getattr(self.py_func, "__name__", type(self.py_func).__name__)
 
+    @property
+    def signature(self) -> Signature | None:
+        """The types of the arguments, if the decorator or the IR program fixes them."""
+        return self._signature
+
     def __repr__(self) -> str:
         return f"<soac.jit of {self._name}>"
 
