@@ -1,0 +1,23 @@
+"""The command line."""
+
+import click
+
+from soac import __version__
+from soac.cli.compile import compile_command
+from soac.cli.mistakes import reported
+from soac.cli.run import run_command
+
+__all__ = ["main"]
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> object:
+        with reported(keep_traceback=ctx.params["traceback"]):
+            return super().invoke(ctx)
+
+
+@click.group(cls=_Commands, commands=[compile_command, run_command])
+@click.version_option(__version__, message="soac %(version)s")
+@click.option("--traceback", is_flag=True, help="Show Python's traceback for an error.")
+def main(traceback: bool) -> None:
+    """Compile NumPy and array combinators to GPU kernels, and run them."""

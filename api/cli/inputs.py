@@ -1,0 +1,119 @@
+"""The inputs of `soac run`: files and literals, as a function's arguments."""
+
+import re
+import sys
+import zipfile
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from tokenize import TokenError
+
+import click
+import numpy as np
+
+from soac.cli.futhark import Text, read_futhark
+from soac.cli.table import Table, read_table
+from soac.cli.values import InputError
+from soac.ir.ops import Values
+from soac.ir.types import Var, element_of, shape_of
+
+SUFFIXES = (".npy", ".npz", ".csv", ".tsv", ".in")
+
+
+@dataclass(frozen=True, slots=True)
+class Input:
+    """One argument as it was read, before a parameter gives text its type."""
+
+    source: str
+    content: Values | Text | Table
+    name: str | None = None
+    """Its name in a `.npz` file."""
+
+    def value(self, param: Var | None) -> object:
+        element, rank = (element_of(param), len(shape_of(param))) if param else (None, None)
+        value: object
+        try:
+            if isinstance(self.content, Table):
+                value = self.content.value(element, rank)
+            else:
+                value = self.content.value(element) if isinstance(self.content, Text) else self.content
+        except ValueError as error:
+            raise InputError(f"{self.source}: {error}") from None
+        return value[()] if isinstance(value, np.ndarray) and not value.ndim else value
+
+
+def read_inputs(words: Sequence[str], decimal: str | None) -> list[Input]:
+    """Each word is a file, `-` for standard input, or a literal."""
+    return [found for word in words for found in _read(word, decimal)]
+
+
+def arguments(inputs: Sequence[Input], names: Sequence[str], params: Sequence[Var]) -> list[object]:
+    """An input named as a parameter takes its place, and the others fill the rest in order.
+
+    `params` has the parameters' types, where the function states them.
+    """
+    named = {x.name: x for x in inputs if x.name in names}
+    rest = [x for x in inputs if x.name not in names]
+    if len(named) + len(rest) < len(inputs):
+        raise InputError("two .npz files hold an array for the same parameter")
+    if stray := [x for x in rest if x.name and any(x.source == y.source for y in named.values())]:
+        raise InputError(f"{stray[0].source}: {stray[0].name} is not one of the parameters, {', '.join(names)}")
+    ordered = []
+    for name in names:
+        if name not in named and not rest and named:
+            raise InputError(f"there is no input for the parameter {name}")
+        ordered += [named.pop(name)] if name in named else [rest.pop(0)] if rest else []
+    typed = len(params) == len(inputs)
+    return [x.value(params[k] if typed else None) for k, x in enumerate(ordered + rest)]
+
+
+def _read(word: str, decimal: str | None) -> list[Input]:
+    if word == "-":
+        return _futhark(sys.stdin.buffer.read(), "<stdin>")
+    path = Path(word)
+    if (suffix := path.suffix.lower()) not in SUFFIXES:
+        return [_literal(word)]
+    if not path.exists() or path.is_dir():
+        raise click.UsageError(f"there is no file {word}")
+    if suffix in (".npy", ".npz"):
+        return _numpy(path)
+    data = path.read_bytes()
+    return _futhark(data, word) if suffix == ".in" else [Input(word, read_table(data, word, decimal))]
+
+
+def _futhark(data: bytes, source: str) -> list[Input]:
+    return [Input(source, value) for value in read_futhark(data, source)]
+
+
+def _literal(word: str) -> Input:
+    if word.startswith("--"):  # Options that click does not know arrive here, so that -3 can.
+        raise click.NoSuchOption(word)
+    source = f"the input {word if len(word) < 60 else word[:57] + '...'!r}"
+    try:
+        values = read_futhark(word.encode(errors="replace"), source)
+    except InputError:
+        if word.lstrip().startswith(("[", "empty(")):
+            raise
+        values = []
+    if len(values) != 1:
+        raise InputError(f"{source} is not a value, such as 3 or [1.5, 2], nor a file ending in {', '.join(SUFFIXES)}")
+    return Input(source, values[0])
+
+
+def _numpy(path: Path) -> list[Input]:
+    with path.open("rb") as stream:
+        if not stream.read(6).startswith((b"\x93NUMPY", b"PK")):
+            raise InputError(f"{path}: this is not a NumPy file; write one with np.save or np.savez")
+        stream.seek(0)
+        try:
+            loaded = np.load(stream, allow_pickle=False)
+            arrays = {"arr_0": loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
+        except (ValueError, EOFError, TokenError, zipfile.BadZipFile, zlib.error) as error:
+            cause = "it holds pickled Python objects, which soac never loads" if "pickle" in str(error) else error
+            raise InputError(f"{path}: cannot read this file: {cause}") from None
+    for name, array in arrays.items():
+        if not isinstance(array, np.ndarray) or array.dtype.kind not in "biufc":
+            raise InputError(f"{path}: it holds {getattr(array, 'dtype', name)}, which is not an array of numbers")
+    # np.savez calls its unnamed arrays arr_0, arr_1 and so on.
+    return [Input(str(path), x, None if re.fullmatch(r"arr_\d+", name) else name) for name, x in arrays.items()]

@@ -1,0 +1,95 @@
+"""What a command works on: `prog.py:name`, `prog.py` or `prog.soac`."""
+
+import importlib.util
+import inspect
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from types import ModuleType
+
+import click
+
+from soac.cli.values import InputError, decode
+from soac.decorator import Jitted, jit
+from soac.ir.parser import parse
+
+
+@dataclass(frozen=True, slots=True)
+class Target:
+    function: Jitted
+    names: tuple[str, ...]
+    """The parameters that can be given by position."""
+    required: int
+    """How many of them have no default."""
+    variadic: bool = False
+
+    @property
+    def call(self) -> str:
+        name = getattr(self.function, "__name__", "the function")
+        return f"{name}({', '.join([*self.names, *['...'] * self.variadic])})"
+
+    def check_count(self, count: int, what: str) -> None:
+        if count < self.required or (count > len(self.names) and not self.variadic):
+            raise InputError(f"{self.call} cannot take {count} {what}{'s' * (count != 1)}")
+
+
+def load_target(word: str) -> Target:
+    file, colon, name = word.rpartition(":")
+    if not (colon and file.endswith(".py")):
+        file, name = word, ""
+    path = Path(file)
+    if path.suffix not in (".py", ".soac"):
+        raise click.UsageError(f"the target must be prog.py, prog.py:name or prog.soac, not {word}")
+    if not path.is_file():
+        raise click.UsageError(f"there is no file {file}")
+    if path.suffix == ".soac":
+        program = parse(decode(path.read_bytes(), file), file)
+        return Target(jit(program), tuple(x.name for x in program.params), len(program.params))
+    module = _import(path)
+    function = _named(module, name, file) if name else _only(module, file)
+    try:
+        params = list(inspect.signature(function.py_func).parameters.values())
+    except ValueError:  # A ufunc or a builtin may not say.
+        return Target(function, (), 0, variadic=True)
+    positional = [x for x in params if x.kind in (x.POSITIONAL_ONLY, x.POSITIONAL_OR_KEYWORD)]
+    required = sum(x.default is x.empty for x in positional)
+    return Target(
+        function, tuple(x.name for x in positional), required, any(x.kind is x.VAR_POSITIONAL for x in params)
+    )
+
+
+def _import(path: Path) -> ModuleType:
+    """As Python would run the file, with its neighbours importable, but not as `__main__`."""
+    name = "_target" if path.stem in sys.modules else path.stem
+    spec = importlib.util.spec_from_file_location(name, path)
+    assert spec is not None
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    sys.path.insert(0, str(path.resolve().parent))
+    # From the source every time: cached bytecode can miss an edit made within the same second.
+    exec(compile(path.read_bytes(), str(path), "exec", dont_inherit=True), vars(module))
+    return module
+
+
+def _jitted(module: ModuleType) -> dict[str, Jitted]:
+    return {name: value for name, value in vars(module).items() if isinstance(value, Jitted)}
+
+
+def _named(module: ModuleType, name: str, file: str) -> Jitted:
+    if not callable(function := getattr(module, name, None)):
+        raise InputError(
+            f"{file} has no function {name}; its jitted functions are: {', '.join(_jitted(module)) or 'none'}"
+        )
+    return function if isinstance(function, Jitted) else jit(function)
+
+
+def _only(module: ModuleType, file: str) -> Jitted:
+    """A function that the file defines comes before any that it imports."""
+    found = _jitted(module)
+    found = {name: f for name, f in found.items() if f.__module__ == module.__name__} or found
+    if not found:
+        raise InputError(f"{file} has no jitted function; decorate one with @soac.jit, or name one as {file}:name")
+    if len(set(found.values())) > 1:
+        raise click.UsageError(
+            f"{file} has several jitted functions; name one: {', '.join(f'{file}:{x}' for x in found)}"
+        )
+    return next(iter(found.values()))

@@ -1,0 +1,77 @@
+"""What the readers of input share: their error, decoding, and numbers that become arrays without loss."""
+
+import codecs
+from collections.abc import Sequence
+
+import numpy as np
+
+from soac.ir.errors import SoacError
+from soac.ir.ops import Values
+from soac.ir.types import Scalar
+
+Number = bool | int | float | complex
+
+# UTF-32's little-endian mark begins with UTF-16's, so it comes first.
+_MARKS = {
+    codecs.BOM_UTF8: "utf-8-sig",
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+}
+
+
+class InputError(SoacError):
+    """A file or a literal that cannot be read for certain, or results that a file cannot hold."""
+
+
+def has_byte_order_mark(data: bytes) -> bool:
+    return data.startswith(tuple(_MARKS))
+
+
+def decode(data: bytes, source: str) -> str:
+    """Text in UTF-8, or in the encoding that its byte-order mark names, with any kind of line end."""
+    encoding = next((encoding for mark, encoding in _MARKS.items() if data.startswith(mark)), "utf-8")
+    # Numbers and names are ASCII, so a byte of another code page can only be in a heading or a comment, or be refused.
+    text = data.decode(encoding, errors="replace")
+    if "\0" in text:
+        raise InputError(f"{source}: this is not text, or it is UTF-16 with no byte-order mark; save it as UTF-8")
+    return text.replace("\r\n", "\n").replace("\r", "\n").removesuffix("\x1a")
+
+
+def read_float(text: str) -> float:
+    """As `float`, but digits too large for it are a `ValueError`."""
+    if np.isinf(number := float(text)) and "inf" not in text.lower():
+        raise ValueError(f"{text} does not fit f64")
+    return number
+
+
+def to_array(numbers: Sequence[Number], type: Scalar) -> Values:
+    """Round to a float type, but raise `ValueError` for a number that would wrap, overflow or be truncated."""
+    for number in numbers:
+        if not _is_kind(number, type):
+            raise ValueError(f"{str(number).lower()} is not a value of type {type}")
+    exact = [int(number.real) for number in numbers] if type.kind in "iu" else numbers
+    try:
+        with np.errstate(over="raise"):
+            return np.array(exact, type.dtype)
+    except (OverflowError, FloatingPointError):
+        if len(numbers) == 1:
+            raise ValueError(f"{numbers[0]} does not fit {type}") from None
+        return np.concatenate([to_array([number], type) for number in numbers])  # Fails again, and names the number.
+
+
+def _is_kind(number: Number, type: Scalar) -> bool:
+    if type.kind == "b":
+        return number in (0, 1)
+    if isinstance(number, float) and type.kind in "iu":
+        return number.is_integer() and abs(number) < 2**53  # Above that, reading it has already rounded it.
+    return not isinstance(number, bool) and (type.kind == "c" or not isinstance(number, complex))
+
+
+def widest(numbers: Sequence[Number], integer: Scalar) -> Scalar:
+    """The type for numbers that state none."""
+    kinds = set(map(type, numbers))
+    if kinds == {bool}:
+        return Scalar.BOOL
+    return Scalar.C128 if complex in kinds else Scalar.F64 if float in kinds else integer
