@@ -1,6 +1,8 @@
 """The intervals that integers lie in, which is what proves bounds checks away."""
 
-from collections.abc import Sequence
+from collections import ChainMap
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
@@ -31,8 +33,16 @@ class Ranges:
     """What is known of the integer variables bound so far."""
 
     def __init__(self) -> None:
-        self._ranges: dict[Var, Range] = {}
-        self._below: dict[Var, Atom] = {}
+        self._ranges: ChainMap[Atom, Range] = ChainMap()
+        self._below: ChainMap[Atom, Atom] = ChainMap()
+        """For some, a variable that is greater."""
+
+    @contextmanager
+    def scope(self) -> Iterator[None]:
+        """Forget afterwards what is learnt inside."""
+        self._ranges, self._below = self._ranges.new_child(), self._below.new_child()
+        yield
+        self._ranges, self._below = self._ranges.parents, self._below.parents
 
     def __getitem__(self, x: Atom) -> Range:
         if isinstance(x, Const):
@@ -55,14 +65,39 @@ class Ranges:
                 found = _result(op, [self[x] for x in args])
             case _:
                 return
-        if found and Range.of(type).covers(found):
-            self._ranges[target] = found
+        if not found or not Range.of(type).covers(found):
+            return
+        self._ranges[target] = found
+        match exp:
+            case Apply("subtract", (x, less)) if x in self._below and self[less].low >= 0:
+                self._below[target] = self._below[x]
+
+    def assume(self, condition: Exp | None, holds: bool) -> None:
+        """Narrow the operands of a comparison whose outcome is known."""
+        if not isinstance(condition, Apply) or element_of(condition.args[0]).kind not in "iu":
+            return
+        match condition.op, holds, condition.args:
+            case ("less", True, (a, b)) | ("less_equal", False, (b, a)):
+                self._order(a, b, gap=1)
+                self._below.setdefault(a, b)
+            case ("less_equal", True, (a, b)) | ("less", False, (b, a)):
+                self._order(a, b, gap=0)
+            case ("not_equal", True, (a, b)) | ("equal", False, (a, b)):
+                for low, high in ((a, b), (b, a)):
+                    if self[low].high <= self[high].low:
+                        self._order(low, high, gap=1)
+
+    def _order(self, low: Atom, high: Atom, gap: int) -> None:
+        a, b = self[low], self[high]
+        if a.low + gap <= b.high:
+            self._ranges[low] = Range(a.low, min(a.high, b.high - gap))
+            self._ranges[high] = Range(max(b.low, a.low + gap), b.high)
 
     def less(self, a: Atom, b: Atom) -> bool | None:
         """Whether `a < b`, if that is known."""
-        if self[a].high < self[b].low or (isinstance(a, Var) and self._below.get(a) == b):
+        if self[a].high < self[b].low or self._below.get(a) == b:
             return True
-        if self[a].low >= self[b].high or a == b or (isinstance(b, Var) and self._below.get(b) == a):
+        if self[a].low >= self[b].high or a == b or self._below.get(b) == a:
             return False
         return None
 

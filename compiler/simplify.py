@@ -37,15 +37,14 @@ class _Simplifier(Rewriter):
             self.facts.ranges.learn_size(size)
 
     def atom(self, x: Atom) -> Atom:
-        return self._current(super().atom(x))
-
-    def _current(self, x: Atom) -> Atom:
+        x = super().atom(x)
         return self.sizes.canonical(self.known.get(x, x))
 
     @contextmanager
     def _scope(self) -> Iterator[None]:
         self.known = self.known.new_child()
-        yield
+        with self.facts.ranges.scope():
+            yield
         self.known = self.known.parents
 
     def function(self, function: Lambda) -> Lambda:
@@ -96,6 +95,7 @@ class _Simplifier(Rewriter):
             condition, value = pending.pop()
             if isinstance(condition, Var) and condition not in self.known:
                 self.known[condition] = value
+                self.facts.ranges.assume(self.definitions.get(condition), value.value)
                 match self.definitions.get(condition), value.value:
                     case (Apply("bitwise_and", args), True) | (Apply("bitwise_or", args), False):
                         pending += [(x, value) for x in args]

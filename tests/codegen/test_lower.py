@@ -1,0 +1,97 @@
+"""The host's plan: where scalars are computed, and how long memory is held."""
+
+import importlib.util
+
+import numpy as np
+import pytest
+from compare import same
+
+import soac
+from soac.runtime.plan import Copy, Read
+
+
+def steps(f, signature):
+    return soac.jit(f).lower(signature=signature).program.steps
+
+
+def total(xs):
+    return soac.reduce(np.add, 0, xs)
+
+
+def test_a_total_reaches_the_next_kernel_without_the_host(gpu, rng):
+    def centre(x):
+        return x - total(x) // len(x)
+
+    x = rng.integers(0, 99, 5000)
+    same(soac.jit(centre)(x), x - x.sum() // len(x))
+    assert not any(isinstance(step, Read) for step in steps(centre, "i64[n]"))
+
+
+def test_a_size_and_a_branch_may_depend_on_the_data(gpu):
+    @soac.jit
+    def f(x):
+        counts = soac.hist(np.add, 0, soac.reduce(max, 0, x) + 1, x, 1)
+        return counts * 10 if counts[0] > 1 else counts
+
+    same(f(np.array([0, 4, 0])), np.array([20, 0, 0, 0, 10]))
+    same(f(np.array([2, 0])), np.array([1, 0, 1]))
+
+
+def test_a_check_on_a_device_scalar_guards_later_kernels(gpu):
+    f = soac.jit(lambda x: x + x[total(x)])
+    with pytest.raises(IndexError, match="1001"):
+        f(np.array([1, 1000]))
+    same(f(np.array([0, 1])), np.array([1, 2]))
+
+
+def test_a_dead_destination_is_not_copied():
+    assert not any(isinstance(step, Copy) for step in steps(lambda x, i: soac.scatter(x * 2, i, i), "i64[n], i64[m]"))
+
+
+def test_a_destination_that_is_still_read_keeps_its_values(gpu):
+    @soac.jit
+    def f(x, i):
+        first = soac.scan(np.add, 0, x)
+        second = soac.scan(max, 0, first)
+        head = second[0]
+        return soac.scatter(first, i, first[::-1]), soac.scatter(second, i, x * 0) + head
+
+    x, i = np.ones(5000, int), np.arange(5000)
+    same(f(x, i), (5000 - i, x))
+
+
+def test_temporaries_share_memory(gpu):
+    def scans(x):
+        for _ in [None] * 4:
+            x = soac.scan(np.bitwise_xor, 0, x)
+        return x
+
+    x = soac.to_device(np.ones(2**16, np.int64))
+    with soac.profile() as profile:
+        soac.jit(scans)(x)
+    assert profile.peak_bytes < 2.1 * 8 * 2**16
+
+
+def test_the_kernel_text_is_a_module_with_the_users_names_and_lines(tmp_path):
+    def scale(prices, select, lambda_):
+        return prices * select + np.where(prices > 0, lambda_, prices)
+
+    (path := tmp_path / "kernels.py").write_text(source := soac.jit(scale).lower(signature="f32[n], f32, f32").source)
+    spec = importlib.util.spec_from_file_location("kernels", path)
+    spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
+    assert module.scale_map.py_func.__code__.co_varnames[0] in {"prices", "count"}
+    assert "return prices * select" in source
+    assert "select_" in source
+
+
+@pytest.mark.parametrize("arch", ["sm_75", "sm_120"])
+def test_the_oldest_and_newest_architectures_assemble(arch):
+    def f(i, x):
+        return soac.hist(np.maximum, -np.inf, 9, i, np.sin(x)), soac.scan(np.add, 0, np.cos(x))
+
+    assert soac.jit(f).lower(signature="i32[n], f64[n]", arch=arch).cubin.startswith(b"\x7fELF")
+
+
+def test_what_cannot_be_deterministic_is_refused():
+    with pytest.raises(soac.CompileError, match="deterministic scan"):
+        soac.jit(lambda x: soac.scan(np.add, 0, x), deterministic=True, device="vgpu")(np.ones(3))
