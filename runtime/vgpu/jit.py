@@ -70,6 +70,12 @@ class Listing:
         """End the block. What follows is unreachable until the next `enter`."""
         self.lines.append(f"{terminator}\n{self.fresh()}:")
 
+    def switch(self, index: str, blocks: list[str]) -> None:
+        """Go to the block that a typed index picks, or on if it picks none."""
+        onward, type = self.fresh(), index.split()[0]
+        cases = " ".join(f"{type} {position}, label %{block}" for position, block in enumerate(blocks))
+        self.lines.append(f"switch {index}, label %{onward} [{cases}]\n{onward}:")
+
     def leave_if(self, condition: str, block: str, *, holds: bool = True) -> None:
         onward = self.fresh()
         yes, no = (block, onward) if holds else (onward, block)

@@ -215,7 +215,7 @@ class _Compiler:
         return self.code.let(f"icmp ne i64 {self.value(node).text}, 0")
 
     def constant(self, node: ast.expr) -> object:
-        return eval(ast.unparse(node), inspect.getmodule(self.routine).__dict__)
+        return eval(ast.unparse(node), self.routine.__globals__)
 
     def value(self, node: ast.expr) -> _Word:
         let = self.code.let
@@ -224,7 +224,7 @@ class _Compiler:
             assert isinstance(known, int)
             return _Word(str((known + 2**63) % 2**64 - 2**63))
         match node:
-            case ast.BinOp(left, op, right):
+            case ast.BinOp(left, op, right) if type(op) in _OPERATORS:
                 return _Word(let(f"{_OPERATORS[type(op)]} i64 {self.value(left).text}, {self.value(right).text}"))
             case ast.UnaryOp(ast.Not(), operand):
                 return self.value(ast.Compare(operand, [ast.Eq()], [ast.Constant(0)]))

@@ -17,6 +17,7 @@ _COMMENT = re.compile(r'("[^"\n]*")|//[^\n]*|/\*.*?\*/', re.DOTALL)
 _STATEMENT = re.compile(
     rf"""\s*(?:
       (?P<open>\{{) | (?P<close>\}})
+    | (?P<table>{NAME}\s*:\s*\.branchtargets\b[^;]*);
     | (?P<label>{NAME})\s*:(?!:)
     | (?P<directive>\.(?:version|target|address_size|file|loc)\b[^\n]*)
     | (?P<ignored>\.section\b[^{{]*\{{[^}}]*\}} | \.pragma(?:\s*"[^"]*"\s*,?)+;)
@@ -113,6 +114,9 @@ def _body(header: Line, statements: Statements, outermost: Scope) -> Iterator[In
         elif kind == "label":
             label = scopes[-1].names[line.text] = Label(line.text)
             yield label
+        elif kind == "table":
+            name, _, *targets = re.findall(NAME, line.text)
+            scopes[-1].names[name] = Label(name, tuple(targets))
         elif kind == "declaration":
             if any(variable.space in ("global", "const") for variable in _declare(line, scopes[-1])):
                 raise _refusal(line, "declare global and constant variables outside functions")

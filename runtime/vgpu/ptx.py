@@ -67,7 +67,10 @@ class Variable:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Label:
+    """A place in a body or, with `targets`, a table of such places for `brx.idx`."""
+
     name: str
+    targets: tuple[str, ...] = ()
 
 
 @dataclass(slots=True, eq=False)
@@ -99,6 +102,15 @@ class Instruction:
     operands: tuple[str, ...]
     scope: Scope
     line: Line
+
+    def labels(self) -> list[Label]:
+        """Where a branch can go."""
+        table = self.scope.find(self.operands[-1]) if self.operands else None
+        names = table.targets if self.opcode == "brx" and isinstance(table, Label) else self.operands
+        labels = [label for label in map(self.scope.find, names) if isinstance(label, Label) and not label.targets]
+        if not labels or len(labels) != len(names):
+            raise UnsupportedPtx(f"the target of this branch is not a label\n    {self.line}")
+        return labels
 
 
 @dataclass(frozen=True, slots=True, eq=False)

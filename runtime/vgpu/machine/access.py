@@ -46,7 +46,7 @@ def access(thread: Thread, site: int, mode: int, space: int, size: int, address:
             launch.fault_size = size
             launch.fault_address = address
         return launch.scratch
-    if is_counted and observe(thread, mode, space, size, host):
+    if observe(thread, mode, space, size, host) and is_counted:
         count(thread, site, mode, space, size, address, trip)
     return host
 

@@ -2,7 +2,7 @@
 
 from soac.runtime.vgpu.errors import UnsupportedPtx
 from soac.runtime.vgpu.machine.state import MIX, Stop
-from soac.runtime.vgpu.ptx import PRED, U64, Label, Variable
+from soac.runtime.vgpu.ptx import PRED, U32, U64, Label, Variable
 from soac.runtime.vgpu.translate.context import Procedure
 from soac.runtime.vgpu.translate.operation import Operation, Rule
 
@@ -10,13 +10,21 @@ from soac.runtime.vgpu.translate.operation import Operation, Rule
 def branch(op: Operation) -> None:
     """It applies its own guard, so that the registers known before it are still known after."""
     op.take("uni")
-    (name,) = op.operands(1)
-    if not isinstance(label := op.instruction.scope.find(name), Label):
-        raise UnsupportedPtx(f"`{name}` is not a label")
+    op.operands(1)
+    (label,) = op.instruction.labels()
     if guard := op.instruction.guard:
         op.code.leave_if(op.read(guard, PRED).text, op.context.blocks[label])
     else:
         op.code.leave(f"br label %{op.context.blocks[label]}")
+
+
+def branch_by_index(op: Operation) -> None:
+    """An index outside the table, which PTX leaves undefined, traps."""
+    op.require("idx")
+    op.take("uni")
+    index = op.read(op.operands(2)[0], U32)
+    op.code.switch(str(index), [op.context.blocks[label] for label in op.instruction.labels()])
+    op.frame.halt(Stop.TRAP, op.instruction.line)
 
 
 def call(op: Operation) -> None:
@@ -75,8 +83,7 @@ def leave(op: Operation) -> None:
 
 def end(op: Operation) -> None:
     op.operands(0)
-    op.frame.set_field("resume", op.frame.site(op.instruction.line))
-    op.code.leave(f"ret i64 {Stop.EXIT if op.opcode == 'exit' else Stop.TRAP:d}")
+    op.frame.halt(Stop.EXIT if op.opcode == "exit" else Stop.TRAP, op.instruction.line)
 
 
-RULES: dict[str, Rule] = {"bra": branch, "call": call, "ret": leave, "exit": end, "trap": end}
+RULES: dict[str, Rule] = {"bra": branch, "brx": branch_by_index, "call": call, "ret": leave, "exit": end, "trap": end}

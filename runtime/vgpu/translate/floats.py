@@ -4,7 +4,7 @@ import functools
 import math
 from collections.abc import Callable
 
-from soac.runtime.vgpu.ptx import F16, F32, F64, TYPES, U32, Type
+from soac.runtime.vgpu.ptx import F16, F32, F64, TYPES, Type
 from soac.runtime.vgpu.translate.operation import Operation, Rule
 from soac.runtime.vgpu.translate.rounding import (
     FRACTION_BITS,
@@ -17,14 +17,22 @@ from soac.runtime.vgpu.translate.rounding import (
 )
 from soac.runtime.vgpu.translate.values import Value
 
-FLOATS = ("f16", "f16x2", "f32", "f64")
+FLOATS = ("f16", "f16x2", "f32", "f32x2", "f64")
+_WIDE = ("f32", "f64")
 _INTRINSICS = {"sin": "sin", "cos": "cos", "lg2": "log2", "ex2": "exp2", "tanh": "tanh"}
 
 
-def _apply(op: Operation, arity: int, function: Callable[..., Value], *, saturates: bool = False) -> None:
-    """Compute on the sources, with `.ftz` and `.sat`, 16-bit types and pairs of them."""
-    name = op.require(*FLOATS)
-    type = TYPES.get(name, F16)
+def _apply(
+    op: Operation,
+    arity: int,
+    function: Callable[..., Value],
+    types: tuple[str, ...] = FLOATS,
+    *,
+    saturates: bool = False,
+) -> None:
+    """Compute on the sources, with `.ftz` and `.sat`, 16-bit types and packed pairs."""
+    name = op.require(*types)
+    type = TYPES[name.removesuffix("x2")]
     flush = flushed if (type != F64 or op.opcode in ("rcp", "rsqrt")) and op.take("ftz") else lambda value: value
     saturate = saturated if saturates and type != F64 and op.take("sat") else lambda value: value
 
@@ -32,10 +40,11 @@ def _apply(op: Operation, arity: int, function: Callable[..., Value], *, saturat
         result = saturate(function(*(computable(flush(value)) for value in values)))
         return flush(to_half(result, F16) if type == F16 else result)
 
-    if name == "f16x2":
-        pairs = op.sources(*[U32] * arity)
-        low, high = (compute([(pair >> shift).to(F16) for pair in pairs]).to(U32) for shift in (0, 16))
-        op.result(high << 16 | low)
+    if name.endswith("x2"):
+        packed = Type("b", 2 * type.bits)
+        pairs = op.sources(*[packed] * arity)
+        low, high = (compute([(pair >> shift).to(type) for pair in pairs]).to(packed) for shift in (0, type.bits))
+        op.result(high << type.bits | low)
     else:
         op.result(compute(op.sources(*[type] * arity)))
 
@@ -61,7 +70,7 @@ def fused(op: Operation) -> None:
 
 
 def divide(op: Operation) -> None:
-    how = op.require(*ROUNDINGS, "approx", "full")
+    how = op.require(*ROUNDINGS, *("approx", "full") * ("f32" in op.modifiers))
 
     def quotient(a: Value, b: Value) -> Value:
         if how != "approx":
@@ -69,12 +78,12 @@ def divide(op: Operation) -> None:
         # The hardware multiplies by a reciprocal, which underflows to zero for the largest divisors.
         return a / (b.intrinsic("fabs") > 2.0**126).select(b * math.inf, b)
 
-    _apply(op, 2, quotient)
+    _apply(op, 2, quotient, _WIDE)
 
 
 def root(op: Operation) -> None:
-    how = op.require(*ROUNDINGS, "approx")
-    _apply(op, 1, lambda a: _rounded("sqrt", how, a))
+    how = op.require(*ROUNDINGS, *("approx",) * ("f32" in op.modifiers))
+    _apply(op, 1, lambda a: _rounded("sqrt", how, a), _WIDE)
 
 
 def reciprocal(op: Operation) -> None:
@@ -87,14 +96,14 @@ def reciprocal(op: Operation) -> None:
 
     def inverse(a: Value) -> Value:
         divisor = trim(a) if op.opcode == "rcp" else trim(a).intrinsic("sqrt")
-        return a.is_nan.select(a, trim(_rounded("fdiv", how, a.like(1.0), divisor)))
+        return trim(_rounded("fdiv", how, a.like(1.0), divisor))
 
-    _apply(op, 1, inverse)
+    _apply(op, 1, inverse, _WIDE)
 
 
 def elementary(op: Operation) -> None:
     op.require("approx")
-    _apply(op, 1, lambda a: a.intrinsic(_INTRINSICS[op.opcode]))
+    _apply(op, 1, lambda a: a.intrinsic(_INTRINSICS[op.opcode]), ("f16", "f16x2", "f32"))
 
 
 def sign(op: Operation) -> None:
@@ -102,7 +111,7 @@ def sign(op: Operation) -> None:
 
 
 def copy_sign(op: Operation) -> None:
-    sign, magnitude = op.sources(*[op.type(("f32", "f64"))] * 2)
+    sign, magnitude = op.sources(*[op.type(_WIDE)] * 2)
     op.result(magnitude.intrinsic("copysign", sign))
 
 
@@ -123,7 +132,7 @@ def extremum(op: Operation) -> None:
 
 
 def classify(op: Operation) -> None:
-    (a,) = op.sources(op.type(("f32", "f64")))
+    (a,) = op.sources(op.type(_WIDE))
     magnitude = a.bits & (1 << a.type.bits - 1) - 1
     smallest = 1 << FRACTION_BITS[a.type]
     infinity = (1 << a.type.bits - 1) - smallest

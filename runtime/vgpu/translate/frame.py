@@ -51,6 +51,11 @@ class Frame:
         self.code.enter(block)
         self._known = {}
 
+    def halt(self, why: Stop, line: Line) -> None:
+        """Return to the scheduler for good."""
+        self.set_field("resume", self.site(line))
+        self.code.leave(f"ret i64 {why:d}")
+
     def stop(self, why: Stop, line: Line, *, only_if: Value | None = None) -> None:
         """Return to the scheduler, and go on from here when it next runs this thread."""
         site = self.site(line)

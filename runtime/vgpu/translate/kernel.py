@@ -95,8 +95,8 @@ def _exit(context: Context, procedure: Procedure) -> None:
         context.code.leave(f"ret i64 {Stop.EXIT:d}")
         return
     blocks = [context.blocks[label] for label in procedure.returns]
-    cases = " ".join(f"i64 {position}, label %{block}" for position, block in enumerate(blocks))
-    context.code.leave(f"switch {context.frame.get(procedure.caller)}, label %{blocks[0]} [{cases}]")
+    context.code.switch(str(context.frame.get(procedure.caller)), blocks)
+    context.code.leave("unreachable")
 
 
 def _instruction(op: Operation) -> None:

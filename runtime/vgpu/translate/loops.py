@@ -7,7 +7,7 @@ need that, and the scheduler needs a place in every cycle where a thread can be 
 from collections import defaultdict
 from dataclasses import dataclass
 
-from soac.runtime.vgpu.ptx import Function, Instruction, Label
+from soac.runtime.vgpu.ptx import Function, Instruction
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,15 +57,13 @@ def find_loops(function: Function) -> Loops:
 
 
 def _successors(function: Function) -> list[list[int]]:
-    labels: dict[object, int] = {
-        item: position for position, item in enumerate(function.body) if isinstance(item, Label)
-    }
+    positions = {item: position for position, item in enumerate(function.body)}
     successors = []
     for position, item in enumerate(function.body):
         targets = [position + 1]
-        if isinstance(item, Instruction) and item.opcode in ("bra", "ret", "exit", "trap"):
-            named = [item.scope.find(operand) for operand in item.operands]
-            targets = targets * bool(item.guard) + [labels[label] for label in named if label in labels]
+        if isinstance(item, Instruction) and item.opcode in ("bra", "brx", "ret", "exit", "trap"):
+            labels = item.labels() if item.opcode in ("bra", "brx") else []
+            targets = targets * bool(item.guard) + [positions[label] for label in labels]
         successors.append(targets)
     return [*successors, []]
 

@@ -158,3 +158,8 @@ def test_nan_fails_ordered_comparisons_and_passes_unordered_ones(name):
 def test_floats_are_classified(test, expected):
     got = apply(f"testp.{test}.f32 d, a", "pred", "f32", [0, -1, TINY, -INF, NAN])
     assert "".join(map(str, got.astype(int))) == expected
+
+
+def test_a_pair_of_singles_is_two_operations(rng):
+    a, b = rng.normal(size=(2, 100)).astype(np.float32)
+    assert_bits(apply("mul.rn.f32x2 d, a, b", "b64", "b64 b64", a.view("u8"), b.view("u8")).view("f4"), a * b)

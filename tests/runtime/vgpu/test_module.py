@@ -9,7 +9,7 @@ import pytest
 from ptx import HEADER, kernel
 
 from soac.ir.errors import DeviceError, OutOfMemory
-from soac.runtime.vgpu import Memory, Module, OutOfBounds, UnsupportedPtx
+from soac.runtime.vgpu import Memory, Module, OutOfBounds, Trap, UnsupportedPtx
 
 FILL = f"""{HEADER}
 .visible .entry broken() {{ wgmma.fence.sync.aligned; }}
@@ -151,3 +151,12 @@ def test_numba_is_never_imported():
     script = f"""import sys, numpy as np; from soac.runtime.vgpu import Module
 Module({FILL!r}).launch("fill", 1, 1, np.uint8(1), np.zeros(1)); assert "numba" not in sys.modules"""
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_an_indexed_branch_follows_its_table_and_traps_beyond_it():
+    module = kernel("""mov.u32 %r0, 0; table: .branchtargets two, one, none; brx.idx %t, table;
+        two: add.u32 %r0, %r0, 1; one: add.u32 %r0, %r0, 1; none: mad.wide.u32 %d0, %t, 4, %out; st.u32 [%d0], %r0;""")
+    module.launch("k", 1, 3, out := np.ones(4, np.uint32))
+    assert out.tolist() == [2, 1, 0, 1]
+    with pytest.raises(Trap):
+        module.launch("k", 1, 4, out)

@@ -99,3 +99,19 @@ def test_host_threads_share_a_module():
     with ThreadPoolExecutor(4) as pool:
         first, *others = pool.map(run, range(8))
     assert others == [first] * 7
+
+
+def test_a_plain_update_through_compare_and_swap_is_contended():
+    body = """ld.u32 %r0, [%out];
+        again: add.u32 %r1, %r0, 1; atom.cas.b32 %r1, [%out], %r0, %r1; setp.ne.u32 %p0, %r1, %r0;
+        mov.u32 %r0, %r1; @%p0 bra again;"""
+    counters = kernel(body).launch("k", 4, 64, out := np.zeros(1, np.uint32))
+    assert out[0] == 256 < counters.global_atomics / 2
+
+
+def test_a_loop_that_counts_in_local_memory_is_not_a_deadlock():
+    body = """.local .u32 n; st.local.u32 [n], 0;
+        again: ld.local.u32 %r0, [n]; add.u32 %r0, %r0, 1; st.local.u32 [n], %r0;
+        setp.lt.u32 %p0, %r0, 5000000; @%p0 bra again; st.u32 [%out], %r0;"""
+    kernel(body).launch("k", 1, 1, out := np.zeros(1, np.uint32))
+    assert out[0] == 5_000_000
