@@ -60,7 +60,7 @@ def home_of(values: Iterable[object]) -> str | None:
 def check_array(value: object) -> TypeGuard[NDArray[Any] | DeviceArray]:
     """Whether a value is an array. One that soac would misread is refused."""
     cls = type(value)
-    if cls in (np.ndarray, np.memmap) or isinstance(value, DeviceArray):
+    if isinstance(value, DeviceArray) or (isinstance(value, np.ndarray) and cls in (np.ndarray, np.memmap)):
         element_type(value.dtype)
         return True
     if isinstance(value, np.ndarray):
@@ -73,7 +73,7 @@ def check_array(value: object) -> TypeGuard[NDArray[Any] | DeviceArray]:
     protocols = ("__array__", "__dlpack__", "__cuda_array_interface__")
     if not isinstance(value, np.generic) and any(hasattr(cls, name) for name in protocols):
         help = "pass np.asarray(x), or soac.to_device(x) if it supports DLPack"
-        raise refusal(f"{cls.__module__}.{cls.__name__} is not supported as an argument", help)
+        raise refusal(f"{cls.__module__}.{cls.__name__} is not supported as an array", help)
     return False
 
 

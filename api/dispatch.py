@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from soac import trees
-from soac.devices import INTERP, HostArray, home_of, requested, resolve
+from soac.devices import INTERP, PYTHON, HostArray, home_of, requested, resolve
 from soac.ir.interpreter import run
 from soac.ir.types import shape_of
 from soac.lowered import Lowered
@@ -55,7 +55,7 @@ def place(traced: Traced, fixed: str | None) -> str:
             )
             guards.decide(f"{x.source}.dense")
     if home := home_of(values):
-        return home
+        return INTERP if home == PYTHON else home
     if not fixed:
         guards.require(f"{guards.constant(requested)}() == {requested()!r}")
     return resolve(fixed or requested())

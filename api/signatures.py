@@ -1,5 +1,7 @@
 """Signatures such as `"f32[n], i64"`: they stand in for arguments, or hold real ones to their types."""
 
+import inspect
+import keyword
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -13,7 +15,7 @@ from soac.tracing.captures import size_parameter
 from soac.tracing.locations import located
 from soac.tracing.trace import ACTIVE, Input, current
 from soac.tracing.tracer import Tracer
-from soac.tracing.values import as_tracer, cast, describe, from_atom, is_numeric, is_weak, promoted, require, whole
+from soac.tracing.values import as_tracer, cast, describe, from_atom, is_weak, promoted, require, whole
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,7 +62,7 @@ class Signature:
         element, rank = element_of(param), len(shape_of(param))
         if is_weak(arg) and not rank and promoted(arg, element.dtype) is element:
             return cast(arg, element) if isinstance(arg, Tracer) else element.dtype.type(arg)
-        if is_weak(arg) or not is_numeric(arg) or (arg.dtype.name, arg.ndim) != (element.dtype.name, rank):
+        if is_weak(arg) or (arg.dtype.name, arg.ndim) != (element.dtype.name, rank):
             raise located(TypeError, f"argument {position + 1} must be {show_type(param.type)}, not {describe(arg)}")
         return arg
 
@@ -78,5 +80,8 @@ def as_function(program: Program) -> Callable[..., object]:
         results = tuple(map(from_atom, copier.splice(program.body)))
         return results[0] if len(results) == 1 else results
 
+    names = [f"{x.name}_" if keyword.iskeyword(x.name) else x.name for x in program.params]
+    declared = inspect.Signature([inspect.Parameter(name, inspect.Parameter.POSITIONAL_ONLY) for name in names])
     function.__name__ = function.__qualname__ = program.name
+    vars(function)["__signature__"] = declared
     return function

@@ -49,4 +49,4 @@ class Backend(Protocol):
     def scan(self, op: Operator, arrays: Fields, exclusive: bool, reverse: bool) -> Fields: ...
 
     def update(self, dest: Fields, op: Operator | None, indices: Fields, values: Fields) -> Fields:
-        """Copies of `dest` with values combined into them, or written if there is no operator. A value may be a scalar."""
+        """Copies of `dest` with values, which may be scalars, combined in, or written if there is no operator."""

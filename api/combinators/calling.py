@@ -3,6 +3,8 @@
 import functools
 import sys
 from collections.abc import Callable
+from contextlib import suppress
+from contextvars import Context
 from typing import Any, ParamSpec
 
 import numpy as np
@@ -46,11 +48,7 @@ def combinator(definition: Callable[P, object]) -> Callable[P, Any]:
         if ACTIVE.get():
             return definition(*args, **kwargs)
         try:
-            try:
-                run = definition if RUNNING.get() else _compiled(definition, _operator_among(args), None)
-                return run(*args, **kwargs)
-            except NoElements:
-                return _on_interp(lambda: _compiled(definition, _operator_among(args), INTERP)(*args, **kwargs))
+            return _run(definition, args, kwargs)
         except (CompileError, ArithmeticError, IndexError, TypeError, ValueError) as error:
             _point_at_caller(error)
             raise
@@ -58,12 +56,11 @@ def combinator(definition: Callable[P, object]) -> Callable[P, Any]:
     return public
 
 
-def _on_interp(run: Callable[[], object]) -> object:
-    token = RUNNING.set(False)
-    try:
-        return run()
-    finally:
-        RUNNING.reset(token)
+def _run(definition: Callable[..., object], args: tuple[object, ...], kwargs: dict[str, object]) -> object:
+    with suppress(NoElements):
+        return (definition if RUNNING.get() else _compiled(definition, _operator_among(args), None))(*args, **kwargs)
+    # Only a trace can tell the type of a function that is never called.
+    return Context().run(_compiled(definition, _operator_among(args), INTERP), *args, **kwargs)
 
 
 def _point_at_caller(error: Exception) -> None:

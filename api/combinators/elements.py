@@ -10,24 +10,20 @@ from soac.combinators.backend import Backend, Fields, Operator, Value
 from soac.ir.types import F16, F32, I64, Scalar
 from soac.tracing.locations import located, refusal
 from soac.tracing.tracer import Tracer
-from soac.tracing.values import describe, is_numeric, is_weak, promoted, require
+from soac.tracing.values import WEAK_TYPES, describe, is_numeric, is_weak, promoted, require
+
+_BREADTH = {"b": 0, "i": 1, "u": 1, "f": 2, "c": 3}
 
 
 def rank(x: Value) -> int:
     return 0 if is_weak(x) else int(x.ndim)
 
 
-def size(backend: Backend, value: object, what: str) -> Value:
-    x = backend.value(value) if is_numeric(value) else None
-    if x is None or rank(x) or promoted(x).kind not in "iu":
+def size(backend: Backend, value: Value, what: str) -> Value:
+    if not is_numeric(value) or rank(value) or promoted(value).kind not in "iu":
         raise located(TypeError, f"{what} must be an integer, not {describe(value)}")
-    require(
-        (value if not isinstance(value, Tracer) else x) >= 0,
-        ValueError,
-        f"{what} cannot be negative, but is {{}}",
-        value,
-    )
-    return x
+    require(value >= 0, ValueError, f"{what} cannot be negative, but is {{}}", value)
+    return backend.value(value)
 
 
 def arrays_in(backend: Backend, tree: object, what: str, *, scalars: bool = False) -> list[Value]:
@@ -90,12 +86,10 @@ class Elements:
         return [self.backend.cast(x, type) for x, type in zip(fields, self.types, strict=True)]
 
     def stored(self, vals: object) -> list[Value]:
-        """Values for a destination of this type. As in `np.add.at`, a cast may narrow them but not change their kind."""
+        """Values for a destination of this type. As in `np.add.at`, a cast may narrow them but must keep their kind."""
         fields = list(map(self.backend.value, self.fields(vals, "vals is")))
         for x, type in zip(fields, self.types, strict=True):
-            if not (
-                promoted(x, type.dtype) is type or (not is_weak(x) and np.can_cast(x.dtype, type.dtype, "same_kind"))
-            ):
+            if not (promoted(x, type.dtype) is type if is_weak(x) else np.can_cast(x.dtype, type.dtype, "same_kind")):
                 help = f"convert first, with vals.astype(np.{type.dtype.name})"
                 raise refusal(f"vals is {describe(vals)}, but the elements of dest are {self}", help)
         return self.cast(fields)
@@ -118,26 +112,31 @@ class Elements:
     def _neutral(self, ne: Value, type: Scalar) -> Value:
         if rank(ne):
             raise refusal(f"ne holds {describe(ne)}, but the elements are {self}")
-        if isinstance(ne, Tracer):
-            fits = "biufc".index(ne.element.kind.replace("u", "i")) <= "biufc".index(type.kind)
-        else:
-            ne = np.asarray(ne).item() if not is_weak(ne) else ne
-            ne = ne.real if ne.imag == 0 else ne
-            ne = int(ne) if type.kind in "biu" and isinstance(ne, float) and ne.is_integer() else ne
-            ne = bool(ne) if type.kind == "b" and ne in (0, 1) else ne
-            fits = promoted(0 if isinstance(ne, int) and ne not in (0, 1) else ne, type.dtype) is type
-        if not fits:
-            shown = describe(ne) if isinstance(ne, Tracer) else ne
+        value = ne if isinstance(ne, Tracer) else _simplest(ne if is_weak(ne) else ne.item(), type)
+        kind = promoted(value).kind if isinstance(value, Tracer) else WEAK_TYPES[value.__class__].kind
+        if _BREADTH[kind] > _BREADTH[type.kind]:
+            shown = f"a run-time {describe(ne)}" if isinstance(ne, Tracer) else ne
             help = "give a neutral element of that type; np.iinfo has the limits of an integer type"
             raise refusal(f"ne is {shown}, which is not a value of {type.dtype.name}", help)
-        return self.backend.cast(self.backend.value(ne), type)
+        return self.backend.cast(self.backend.value(value), type)
 
     def _returned(self, result: object) -> Fields:
         fields = self.fields(result, "the operator returns")
         for x, type in zip(fields, self.types, strict=True):
-            if x.__class__ is not type.dtype.type and (rank(x) or promoted(x, *[type.dtype] * is_weak(x)) is not type):
-                wanted = promoted(x, type.dtype).dtype.name
-                help = f"convert first, with xs.astype(np.{wanted})" if wanted != type.dtype.name else None
-                message = f"the operator returns {describe(result)}, but the elements are {self}"
-                raise refusal(message, help or f"convert its result, with np.{type.dtype.name}(...)")
+            if x.__class__ is type.dtype.type:
+                continue
+            common = promoted(x, type.dtype)
+            if rank(x) or (common if is_weak(x) else promoted(x)) is not type:
+                first = f"convert first, with xs.astype(np.{common.dtype.name})"
+                help = f"convert its result, with np.{type.dtype.name}(...)" if common is type else first
+                raise refusal(f"the operator returns {describe(result)}, but the elements are {self}", help)
         return self.cast(list(map(self.backend.value, fields)))
+
+
+def _simplest(number: complex, type: Scalar) -> complex:
+    """A number as one of a narrower kind, where the type needs that and nothing is lost."""
+    if type.kind != "c" and isinstance(number, complex) and not number.imag:
+        number = number.real
+    if type.kind in "biu" and isinstance(number, float) and number.is_integer():
+        number = int(number)
+    return bool(number) if type.kind == "b" and number in (0, 1) else number

@@ -12,10 +12,11 @@ from soac.ir.types import BOOL, F64, I64, Atom, Scalar, const
 from soac.rules.builtins import to_int
 from soac.rules.shapes import broadcast_to, elementwise, sizes_of
 from soac.rules.ufuncs import apply_ufunc
-from soac.tracing.locations import located
+from soac.tracing.calls import call
+from soac.tracing.locations import located, refusal
 from soac.tracing.table import rule
 from soac.tracing.trace import op
-from soac.tracing.tracer import ScalarTracer, Tracer, View
+from soac.tracing.tracer import PYTHON_TYPES, ScalarTracer, Tracer, View
 from soac.tracing.values import as_tracer, cast, copied, describe, element_type, promoted
 
 
@@ -53,6 +54,13 @@ def _astype(a: Tracer, dtype: DTypeLike) -> object:
 def _copy(a: object) -> object:
     x = as_tracer(a)
     return copied(cast(x, x.element))
+
+
+@rule(np.ndarray.item)
+def _item(a: Tracer) -> object:
+    if a.sizes:
+        raise refusal("item() of an array is not supported", "index it first, as in x[0].item()")
+    return call(PYTHON_TYPES[a.element.kind.replace("u", "i")], a)
 
 
 @rule(np.asarray)

@@ -2,12 +2,10 @@
 
 import functools
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any, NoReturn
 
-import numpy as np
-
-from soac.ir.types import C128, F64, I64, U64
+from soac.ir.types import C128, F64, I64, U64, Scalar
 from soac.rules.numbers import weak
 from soac.tracing import hooks
 from soac.tracing.branches import branch
@@ -17,9 +15,10 @@ from soac.tracing.spans import Span
 from soac.tracing.table import rule
 from soac.tracing.trace import current, op
 from soac.tracing.tracer import ScalarTracer, Tracer
-from soac.tracing.values import as_tracer, describe, is_numeric, promoted, scalar, truth
+from soac.tracing.values import as_tracer, describe, holds_tracer, is_array, is_numeric, promoted, scalar, truth
 
 _MISSING = object()
+_BEATS = {"maximum": operator.gt, "minimum": operator.lt}
 
 
 @rule(len)
@@ -109,56 +108,48 @@ def _round(number: object) -> object:
     return to_int(ScalarTracer(op("rint", x.read(()))) if x.element.kind == "f" else x)
 
 
-def _extreme(name: str, beats: object, *args: object, key: object = None, default: object = _MISSING) -> object:
+def _extreme(name: str, args: tuple[object, ...], key: object, default: object) -> object:
     """The first of the best, as in Python: a later item must beat it, which NaN never does."""
-    items = list(hooks.iterate(args[0]) if len(args) == 1 else args)
-    if not items:
-        if default is _MISSING:
-            raise located(ValueError, f"the {name} of an empty sequence is not defined")
-        return default
+    items, beats = list(hooks.iterate(args[0]) if len(args) == 1 else args), _BEATS[name]
+    if not items and default is _MISSING:
+        raise located(ValueError, f"the {name} of an empty sequence is not defined")
 
-    def better(best: tuple[object, object], other: tuple[object, object]) -> Any:
-        return branch(hooks.truth(call(beats, other[0], best[0])), lambda: other, lambda: best)
-
-    def better_number(best: object, other: object) -> object:
-        a, b = as_tracer(best), as_tracer(other)
-        if a.sizes or b.sizes:
+    def better(best: Any, other: Any) -> Any:
+        """Each is an item or, if there is a key, a pair of its score and itself."""
+        scores = (other, best) if key is None else (other[0], best[0])
+        if any(map(is_array, scores)):
             raise refusal("the built-in min and max compare scalars, not arrays", f"use np.{name}")
-        type = promoted(a, b)
-        if type.kind in "iu" and all(_fits(x, type.dtype) for x in (a, b)):
-            return ScalarTracer(op(name, scalar(a, type), scalar(b, type)), weak=a.weak and b.weak)
-        return branch(call(beats, other, best), lambda: other, lambda: best)
+        if key is None and holds_tracer(scores) and all(map(is_numeric, scores)):
+            a, b = as_tracer(best), as_tracer(other)
+            # As one operation, it is seen to be commutative and can be an atomic instruction.
+            if (type := promoted(a, b)).kind in "iu" and _fits(a, type) and _fits(b, type):
+                return ScalarTracer(op(name, scalar(a, type), scalar(b, type)), weak=a.weak and b.weak)
+        return branch(hooks.truth(call(beats, *scores)), lambda: other, lambda: best)
 
-    def step(best: object, other: object) -> object:
-        if any(isinstance(x, Tracer) for x in (best, other)) and is_numeric(best) and is_numeric(other):
-            return better_number(best, other)
-        return branch(hooks.truth(call(beats, other, best)), lambda: other, lambda: best)
-
-    if key is None:
-        return functools.reduce(step, items)
+    if key is None or not items:
+        return functools.reduce(better, items or [default])
     return functools.reduce(better, [(call(key, x), x) for x in items])[1]
 
 
-def _fits(x: Tracer, dtype: np.dtype[Any]) -> bool:
-    return not x.weak or current().span(x.read(())).within(Span(np.iinfo(dtype).min, np.iinfo(dtype).max))
+def _fits(x: Tracer, type: Scalar) -> bool:
+    return current().span(x.read(())).within(Span.of(type))
 
 
 @rule(max, always=True)
 def _max(*args: object, key: object = None, default: object = _MISSING) -> object:
-    return _extreme("maximum", operator.gt, *args, key=key, default=default)
+    return _extreme("maximum", args, key, default)
 
 
 @rule(min, always=True)
 def _min(*args: object, key: object = None, default: object = _MISSING) -> object:
-    return _extreme("minimum", operator.lt, *args, key=key, default=default)
+    return _extreme("minimum", args, key, default)
 
 
 def _short_circuit(decisive: bool, items: Iterator[object]) -> object:
     for item in items:
         test = hooks.truth(item)
         if isinstance(test, Tracer):
-            arms: list[Callable[[], object]] = [lambda: decisive, lambda: _short_circuit(decisive, items)]
-            return branch(test, *(arms if decisive else arms[::-1]))
+            return (hooks.either if decisive else hooks.both)(test, lambda: _short_circuit(decisive, items))
         if test is decisive:
             return decisive
     return not decisive

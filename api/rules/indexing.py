@@ -139,7 +139,7 @@ def _index_array(x: Tracer, key: object) -> Tracer:
 def _reader(
     part: Tracer | slice, size: Atom, axis: int, sizes: list[Atom]
 ) -> Callable[[Sequence[Atom], Sequence[Atom]], Atom]:
-    """The position along one axis, from the indices of the plain axes and the gathered ones. A slice adds to `sizes`."""
+    """The position on one axis, from the indices of the plain axes and the gathered ones. A slice adds to `sizes`."""
     if isinstance(part, slice):
         own, (length, position) = len(sizes), _slice(part, size)
         sizes.append(length)

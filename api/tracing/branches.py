@@ -5,11 +5,14 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from numbers import Number
+
+import numpy as np
 
 from soac import trees
 from soac.ir.nodes import Apply, Assert, Body, Cast, If, Stm
 from soac.ir.types import FALSE, Array, Atom, Const, Scalar, Var, const
-from soac.tracing.failures import Raised, record
+from soac.tracing.failures import Raised, is_deliberate, record
 from soac.tracing.guards import same_constant
 from soac.tracing.locations import here, raised_at, refusal
 from soac.tracing.trace import Scope, current, op
@@ -37,7 +40,9 @@ class Arm:
                 arm.value, arm.raised = run(), False
             except Raised:
                 pass
-            except (ArithmeticError, AssertionError, LookupError, ValueError) as error:
+            except Exception as error:
+                if not is_deliberate(error):
+                    raise
                 record(error, raised_at(error))
         return arm
 
@@ -74,7 +79,7 @@ class Join:
     def _is_one_constant(self, live: Sequence[object]) -> bool:
         if len(live) == 1:
             return not any(id(live[0]) in arm.scope.owned for arm in self._arms)
-        return not hasattr(live[0], "__array_function__") and same_constant(*live) is True
+        return isinstance(live[0], Number | str | np.generic | np.dtype) and same_constant(*live)
 
     def _merge_nodes(self, a: object, b: object, live: Sequence[object]) -> object:
         first, last = live[0], live[-1]
@@ -104,7 +109,14 @@ class Join:
     def _size(self, a: Atom, b: Atom) -> Atom:
         if any(size in stm.targets for arm in self._arms for stm in arm.scope.stms for size in (a, b)):
             raise refusal("the shape of an array is computed inside the branch", "compute the size before the branch")
-        return a if a == b else op("select", self._condition, a, b)
+        if a == b:
+            return a
+        trace = current()
+        first, second = trace.guard_name(a), trace.guard_name(b)
+        if first and second and trace.guards.decide(f"{first} == {second}"):
+            trace.check(op("equal", a, b), ValueError, "the branches give arrays of sizes {} and {}", a, b)
+            return a
+        return op("select", self._condition, a, b)
 
     @staticmethod
     def _result(arm: Arm, x: Tracer | None, element: Scalar, sizes: tuple[Atom, ...]) -> Atom:

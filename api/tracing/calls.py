@@ -5,7 +5,8 @@ import importlib
 import inspect
 import operator
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from types import FunctionType, GeneratorType, MethodType, ModuleType
+from types import FunctionType, GeneratorType, MethodType
+from typing import Any
 
 from soac.tracing import sourceless
 from soac.tracing.captures import capture_attribute, is_outside, pin
@@ -14,7 +15,6 @@ from soac.tracing.library import call_library, is_library
 from soac.tracing.locations import TracedGlobals, located, refusal
 from soac.tracing.rewrite import rewritten
 from soac.tracing.table import RULES, apply_rule, name_of
-from soac.tracing.trace import current
 from soac.tracing.tracer import Tracer
 from soac.tracing.values import describe, holds_tracer, own, suggest_name
 
@@ -39,12 +39,10 @@ def call(function: object, /, *args: object, **kwargs: object) -> object:
         return function.inline(args, kwargs)
     if isinstance(function, MethodType) and not is_library(function):
         return call(function.__func__, function.__self__, *args, **kwargs)
-    if type(function) is functools.partial:
+    if isinstance(function, functools.partial):
         return call(function.func, *function.args, *args, **{**function.keywords, **kwargs})
     if not is_library(function):
         return _call_users(function, args, kwargs)
-    if type(function).__name__ == "_lru_cache_wrapper":
-        return call(attribute(function, "__wrapped__"), *args, **kwargs)
     if (result := _overloaded(function, args)) is not NotImplemented:
         return result
     rule = RULES.get(function) if isinstance(function, Hashable) else None
@@ -67,8 +65,8 @@ def _call_users(function: Callable[..., object], args: Sequence[object], kwargs:
         return _construct(function, args, kwargs)
     if method := _users_method(function, "__call__"):
         return call(method, function, *args, **kwargs)
-    if wrapped := is_outside(function) and hasattr(function, "cache_info") and attribute(function, "__wrapped__"):
-        return call(wrapped, *args, **kwargs)
+    if hasattr(function, "cache_info"):
+        return call(attribute(function, "__wrapped__"), *args, **kwargs)
     raise refusal(f"{name_of(function)} is not written in Python, so it cannot be compiled", "call it outside")
 
 
@@ -89,14 +87,19 @@ def _inline(function: FunctionType, args: Sequence[object], kwargs: Mapping[str,
     return own(result) if isinstance(result, GeneratorType) and code.co_flags & inspect.CO_GENERATOR else result
 
 
-def _construct(cls: type, args: Sequence[object], kwargs: Mapping[str, object]) -> object:
-    if issubclass(cls, BaseException) or (issubclass(cls, tuple) and hasattr(cls, "_fields")):
+def _construct(cls: Any, args: Sequence[object], kwargs: Mapping[str, object]) -> object:
+    if issubclass(cls, BaseException) or (hasattr(cls, "_fields") and "__new__" not in _overridden(cls)):
         return cls(*args, **kwargs)
     if type(cls).__call__ is not type.__call__ or cls.__new__ is not object.__new__ or hasattr(cls, "__post_init__"):
         raise refusal(f"making a {cls.__name__} is not supported in compiled code", "use a named tuple")
     instance: object = own(object.__new__(cls))
     call(_users_method(instance, "__init__") or (lambda _: None), instance, *args, **kwargs)
     return instance
+
+
+def _overridden(named_tuple: type) -> set[str]:
+    """The names that subclasses of a named tuple define."""
+    return {name for cls in named_tuple.__mro__[:-2] if "_fields" not in vars(cls) for name in vars(cls)}
 
 
 def _users_method(value: object, name: str) -> object:
@@ -123,22 +126,17 @@ def _overloaded(function: object, args: Sequence[object]) -> object:
 
 def attribute(value: object, name: str) -> object:
     if isinstance(value, Tracer):
-        current()
         return getattr(value, name) if hasattr(value.python_type, name) else value.__getattr__(name)
     if is_outside(value):
         return capture_attribute(value, name)
-    if isinstance(value, ModuleType) or is_library(type(value)) or name in getattr(value, "__dict__", ()):
+    if is_library(type(value)) or name in getattr(value, "__dict__", ()):
         return getattr(value, name)
-    # The object was made in the trace, but its class is outside.
-    member = inspect.getattr_static(type(value), name, None)
-    if isinstance(member, property):
-        return call(attribute(capture_attribute(type(value), name), "fget"), value)
-    if (
-        member is None
-        or inspect.isdatadescriptor(member)
-        or (inspect.ismethoddescriptor(member)
-        and not isinstance(member, classmethod | staticmethod))
-    ):
-        return getattr(value, name)
-    found = capture_attribute(type(value), name)
-    return MethodType(found, value) if isinstance(member, FunctionType) and callable(found) else found
+    # The object was made or copied in the trace, but its class is outside.
+    match inspect.getattr_static(type(value), name, None):
+        case property():
+            return call(attribute(capture_attribute(type(value), name), "fget"), value)
+        case FunctionType() if callable(method := capture_attribute(type(value), name)):
+            return MethodType(method, value)
+        case member if isinstance(member, classmethod | staticmethod) or not hasattr(member, "__get__"):
+            return capture_attribute(type(value), name)
+    return getattr(value, name)

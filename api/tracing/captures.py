@@ -8,7 +8,7 @@ equal lambda, or another instance with equal attributes, finds the same trace.
 import enum
 import functools
 import types
-from collections.abc import Hashable
+from typing import Any
 
 import numpy as np
 
@@ -54,6 +54,7 @@ def _admit(name: str, value: object, hint: str, argument: bool, static: bool) ->
     if not static and (type(value) in WEAK_TYPES or isinstance(value, np.number | np.bool_)):
         return _number(name, value, hint)
     if _is_constant(value) and (static or trees.children(value) is None):
+        # What can be hashed cannot change, so the guard may first try whether it is the very same object.
         guards.require_constant(name, value if _is_hashable(value) else _copy(value))
         return _copy(value)
     if isinstance(value, types.BuiltinMethodType) and not isinstance(value.__self__, types.ModuleType | None):
@@ -84,9 +85,10 @@ def _is_constant(tree: object) -> bool:
 
 def _is_hashable(value: object) -> bool:
     try:
-        return isinstance(value, Hashable) and hash(value) is not None
+        hash(value)
     except TypeError:
         return False
+    return True
 
 
 def _copy(tree: object) -> object:
@@ -130,9 +132,8 @@ def _object(name: str, value: object, hint: str) -> object:
         assert callable(function)
         return types.MethodType(function, capture(f"{name}.__self__", hint))
     if type(value) is functools.partial:
-        function, args, keywords = (capture(f"{name}.{part}", hint) for part in ("func", "args", "keywords"))
-        assert callable(function) and isinstance(args, tuple) and isinstance(keywords, dict)
-        return functools.partial(function, *args, **keywords)
+        parts: list[Any] = [capture(f"{name}.{part}", hint) for part in ("func", "args", "keywords")]
+        return functools.partial(parts[0], *parts[1], **parts[2])
     if (first := trace.origins.setdefault(id(value), name)) != name:
         trace.guards.require(f"{name} is {first}")
     elif isinstance(value, types.FunctionType):

@@ -1,5 +1,6 @@
 """Clones of the user's functions that read their globals, closure cells and defaults through guards."""
 
+import builtins
 import dis
 import functools
 from collections.abc import Callable
@@ -18,14 +19,14 @@ Present = Callable[[object], object]
 
 class _Globals(TracedGlobals):
     def __init__(self, function: FunctionType, hooks: ModuleType, present: Present, has_source: bool) -> None:
-        super().__init__({HOOKS: hooks, "__builtins__": function.__builtins__})
-        self._function, self._present, self.has_source = function, present, has_source
+        super().__init__({HOOKS: hooks, "__builtins__": builtins})
+        self._globals, self._present, self.has_source = function.__globals__, present, has_source
 
     def __missing__(self, name: str) -> object:
         try:
-            return self._present(capture_item(self._function.__globals__, name, name))
+            return self._present(capture_item(self._globals, name, name))
         except KeyError:
-            return self._present(capture_item(self._function.__builtins__, name, name))
+            return self._present(capture_item(vars(builtins), name, name))
 
 
 def clone(function: FunctionType, rewritten: CodeType | None, hooks: ModuleType, present: Present) -> FunctionType:
@@ -58,17 +59,15 @@ def _refuse_outside_effects(code: CodeType, file: str) -> None:
     """These are found in the bytecode, so that a function without source cannot get past."""
     for inner in nested_code(code):
         for step in dis.get_instructions(inner):
-            action, _, place = step.opname.partition("_")
-            if action in ("STORE", "DELETE") and (
-                place == "GLOBAL" or step.argval in inner.co_freevars * (place == "DEREF")
-            ):
-                problem = f"assigning to the outside variable {step.argval}", "return the new value instead"
-            elif step.opname == "IMPORT_FROM":
-                problem = "from ... import", "import outside the function"
-            elif step.opname == "CHECK_EXC_MATCH":
-                problem = "try", "test for the condition with if; errors at run time cannot be caught"
-            else:
-                continue
-            raise CompileError(
-                f"{problem[0]} is not supported in compiled code", location_in(inner, step.offset), problem[1]
-            )
+            match step.opname:
+                case "STORE_DEREF" | "DELETE_DEREF" if step.argval not in inner.co_freevars:
+                    continue
+                case "STORE_GLOBAL" | "DELETE_GLOBAL" | "STORE_DEREF" | "DELETE_DEREF":
+                    what, help = f"assigning to the outside variable {step.argval}", "return the new value instead"
+                case "IMPORT_FROM":
+                    what, help = "from ... import", "import outside the function"
+                case "CHECK_EXC_MATCH":
+                    what, help = "try", "test for the condition with if; errors at run time cannot be caught"
+                case _:
+                    continue
+            raise CompileError(f"{what} is not supported in compiled code", location_in(inner, step.offset), help)

@@ -35,7 +35,8 @@ def trace_call(trace: Trace, run: Callable[[], object], name: str, location: Loc
     """Trace `run`, which captures the arguments and calls the function that is defined at `location`."""
     token = ACTIVE.set(trace)
     try:
-        result, atoms = _results(run, location)
+        with np.errstate(all="ignore"):
+            result, atoms = _results(run, location)
     except NameError as error:
         variable = re.search(r"variable '(\w+)'", str(error))
         if variable and variable[1] in trace.unmerged:

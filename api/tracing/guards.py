@@ -35,7 +35,9 @@ class Guards:
         self._values: dict[str, object] = {"args": args, "kwargs": kwargs}
 
     def constant(self, value: object) -> str:
-        """A name for an object, which the function keeps alive."""
+        """An expression for an object, which the function keeps alive."""
+        if type(value) is str or (type(value) is int and abs(value) < 2**63):
+            return repr(value)
         name = self._constant_names.setdefault(id(value), f"c{len(self._constant_names)}")
         self._constants[name] = value
         return name
@@ -66,7 +68,10 @@ class Guards:
 
     def require_constant(self, name: str, value: object) -> None:
         expected = self.constant(value)
-        self.require(f"{name} is {expected} or same_constant({name}, {expected})")
+        if type(value) in (int, str):
+            self.require(f"type({name}) is {type(value).__name__} and {name} == {expected}")
+        else:
+            self.require(f"{name} is {expected} or same_constant({name}, {expected})")
 
     def function(self, body: Sequence[str]) -> Callable[[tuple[object, ...], dict[str, object]], object]:
         """A function of `args` and `kwargs` that runs `body` if the conditions hold, and else returns `MISS`."""

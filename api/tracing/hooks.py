@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from soac import trees
 from soac.tracing.branches import DEAD, branch
 from soac.tracing.calls import attribute, call, routed
@@ -34,6 +36,7 @@ __all__ = [
     "fail",
     "item",
     "iterate",
+    "manager",
     "own",
     "quotable",
     "routed",
@@ -48,16 +51,36 @@ MAX_STEPS = 2048
 Assertion, Slice = AssertionError, slice
 
 _ARITHMETIC = {
-    "Add": "add", "Sub": "sub", "Mult": "mul", "Div": "truediv", "FloorDiv": "floordiv", "Mod": "mod", "Pow": "pow",
-    "MatMult": "matmul", "LShift": "lshift", "RShift": "rshift", "BitAnd": "and", "BitOr": "or", "BitXor": "xor",
+    "Add": "add",
+    "Sub": "sub",
+    "Mult": "mul",
+    "Div": "truediv",
+    "FloorDiv": "floordiv",
+    "Mod": "mod",
+    "Pow": "pow",
+    "MatMult": "matmul",
+    "LShift": "lshift",
+    "RShift": "rshift",
+    "BitAnd": "and",
+    "BitOr": "or",
+    "BitXor": "xor",
 }
 
 OPERATORS: dict[str, object] = {
     **{node: getattr(operator, f"__{name}__") for node, name in _ARITHMETIC.items()},
     **{f"Aug{node}": getattr(operator, f"__i{name}__") for node, name in _ARITHMETIC.items()},
-    "UAdd": operator.pos, "USub": operator.neg, "Invert": operator.invert, "Not": operator.not_,
-    "Lt": operator.lt, "LtE": operator.le, "Gt": operator.gt, "GtE": operator.ge,
-    "Eq": operator.eq, "NotEq": operator.ne, "Is": operator.is_, "IsNot": operator.is_not,
+    "UAdd": operator.pos,
+    "USub": operator.neg,
+    "Invert": operator.invert,
+    "Not": operator.not_,
+    "Lt": operator.lt,
+    "LtE": operator.le,
+    "Gt": operator.gt,
+    "GtE": operator.ge,
+    "Eq": operator.eq,
+    "NotEq": operator.ne,
+    "Is": operator.is_,
+    "IsNot": operator.is_not,
     "In": lambda x, xs: call(operator.contains, xs, x),
     "NotIn": lambda x, xs: call(operator.not_, call(operator.contains, xs, x)),
 }
@@ -134,6 +157,13 @@ def steps(items: Iterable[object], stops: Callable[[], Sequence[object]]) -> Ite
         yield value
         if any(flag is True or (isinstance(items, While) and _decided(flag) is True) for flag in stops()):
             return
+
+
+def manager(value: object) -> object:
+    """The subject of a `with` statement, whose effects would be had once only, at compile time."""
+    if not isinstance(value, np.errstate):
+        raise refusal("`with` is supported only for np.errstate", "enter the context outside the function")
+    return value
 
 
 def bound(value: object, pattern: object) -> object:

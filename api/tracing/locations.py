@@ -3,7 +3,6 @@
 import functools
 import re
 import sys
-import traceback
 from collections.abc import Sequence
 from types import CodeType, FrameType
 from typing import TypeVar
@@ -44,10 +43,13 @@ def here() -> Location | None:
 
 
 def raised_at(error: BaseException) -> Location | None:
-    """The innermost line of a traced function that an exception passed through."""
-    entries = [(frame, line) for frame, line in traceback.walk_tb(error.__traceback__)]
-    lines = [Location(f.f_code.co_filename, line) for f, line in entries if isinstance(f.f_globals, TracedGlobals)]
-    return lines[-1] if lines else None
+    """The innermost place in a traced function that an exception passed through."""
+    location, entry = None, error.__traceback__
+    while entry:
+        if isinstance(entry.tb_frame.f_globals, TracedGlobals):
+            location = location_in(entry.tb_frame.f_code, entry.tb_lasti)
+        entry = entry.tb_next
+    return location
 
 
 def refusal(message: str, help: str | None = None) -> CompileError:

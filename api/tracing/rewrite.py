@@ -27,7 +27,7 @@ _REFUSED: dict[type[ast.AST], tuple[str, str]] = {
 def rewritten(code: CodeType, file: str) -> CodeType | None:
     """The code to trace in place of a function's, if its source is found. Equal code may come from another `file`."""
     node = definition_of(code)
-    return node and compile_like(_Router(file).visit(node), code)
+    return None if node is None else compile_like(_Router(file).visit(node), code)
 
 
 def _operator(place: ast.AST, op: ast.AST, prefix: str = "") -> ast.expr:
@@ -147,6 +147,11 @@ class _Router(ast.NodeTransformer):
     def visit_For(self, node: ast.For) -> ast.AST:
         self.generic_visit(node)
         node.iter = hook(node.iter, "iterate", node.iter)
+        return node
+
+    def visit_withitem(self, node: ast.withitem) -> ast.AST:
+        self.generic_visit(node)
+        node.context_expr = hook(node.context_expr, "manager", node.context_expr)
         return node
 
     def visit_While(self, node: ast.While) -> ast.AST:

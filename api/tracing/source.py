@@ -18,10 +18,9 @@ Definition: TypeAlias = ast.FunctionDef | ast.Lambda
 def definition_of(code: CodeType) -> Definition | None:
     """A tree that is the caller's to change. `None` if there is no source, or if it has been edited since."""
     for node in _definitions("".join(linecache.getlines(code.co_filename))):
-        name, first = (
-            (node.name, [*node.decorator_list, node][0]) if isinstance(node, ast.FunctionDef) else ("<lambda>", node)
-        )
-        if (name, first.lineno) == (code.co_name, code.co_firstlineno) and _is_source_of(node, code):
+        name, decorators = ("<lambda>", []) if isinstance(node, ast.Lambda) else (node.name, node.decorator_list)
+        first = min(x.lineno for x in decorators) if decorators else node.lineno
+        if (name, first) == (code.co_name, code.co_firstlineno) and _is_source_of(node, code):
             return copy.deepcopy(node)
     return None
 

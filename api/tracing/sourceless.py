@@ -98,9 +98,11 @@ def _contents(value: object) -> list[object]:
     if isinstance(value, StandIn | Tracer | type | ModuleType | enum.Enum):
         return []
     found = list(getattr(value, "__dict__", {}).values())
-    for cell in value.__closure__ or () if isinstance(value, FunctionType) else ():
-        with suppress(ValueError):
-            found.append(cell.cell_contents)
+    if isinstance(value, FunctionType):
+        found += [value.__defaults__, value.__kwdefaults__]
+        for cell in value.__closure__ or ():
+            with suppress(ValueError):
+                found.append(cell.cell_contents)
     return found
 
 
