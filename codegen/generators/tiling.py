@@ -104,7 +104,7 @@ def staged_tiling(
     """
     held = _bytes(staged)
     loaded = max(_bytes(step.input_types) for step in steps)
-    most = min(48, 128 // max(held, 1), 192 // max(loaded, 1), 192 // max(_bytes(outputs), 1))
+    most = min(48, 160 // max(held, 1), 192 // max(loaded, 1), 192 // max(_bytes(outputs), 1))
     run, runs = _runs(steps, [*staged, *outputs], most, (15, 13, 11, 9, 7, 5, 3, 1))
     threads = 256
     while threads > host.target.wave_size and threads * run * runs * held > host.target.static_shared_bytes * 7 // 8:

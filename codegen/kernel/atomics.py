@@ -145,7 +145,9 @@ class AtomicLocking(Atomic):
             won = k.let(k.effect("atomic_cas", U32, locking.locks, lock, locking.unlocked, locking.locked).eq(0), "won")
             with k.when(won):
                 k.fence(fence_for_arrays(table))
-                k.set_all(place, self.combined(k, k.lets(place, "old"), value))
+                old = tuple(k.effect("atomic_load", self.word, table, x.index, hint="old") for x in place)
+                for x, new in zip(place, self.combined(k, old, value), strict=True):
+                    k.do("atomic_store", table, x.index, new)
                 k.fence(fence_for_arrays(table))
                 k.do("atomic_store", locking.locks, lock, locking.unlocked)
             k.break_if(won)

@@ -72,6 +72,14 @@ def dot_product(op: Operation) -> None:
     op.result(total)
 
 
+def dot_product_of_pairs(op: Operation) -> None:
+    """Two 16-bit numbers with the low or the high two of four bytes."""
+    upper = 8 if op.require("lo", "hi") == "hi" else 24
+    left, right = op.type(("u32", "s32")), op.type(("u32", "s32"))
+    a, b, total = op.sources(left, right, U32)
+    op.result(total + (a << 16 >> 16) * (b << upper >> 24) + (a >> 16) * (b << upper - 8 >> 24))
+
+
 def _doubled(type: Type) -> Type:
     return Type(type.kind, 2 * type.bits)
 
@@ -109,5 +117,6 @@ RULES: dict[str, Rule] = {
     **dict.fromkeys(("neg", "abs"), sign),
     "mul": multiply,
     "sad": absolute_difference,
+    "dp2a": dot_product_of_pairs,
     "dp4a": dot_product,
 }

@@ -65,6 +65,12 @@ def test_wide_narrow_and_saturating_forms():
         "s32 u32 s32",
         lambda a, b, c: c + sum(wrap(a >> k, "s8") * wrap(b >> k, "u8") for k in (0, 8, 16, 24)),
     )
+    check(
+        "dp2a.hi.s32.u32",
+        "s32",
+        "s32 u32 s32",
+        lambda a, b, c: c + wrap(a, "s16") * wrap(b >> 16, "u8") + wrap(a >> 16, "s16") * wrap(b >> 24, "u8"),
+    )
 
 
 @pytest.mark.parametrize(
