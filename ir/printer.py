@@ -19,9 +19,9 @@ from soac.ir.nodes import (
     Program,
     Reduce,
     Scan,
-    Scatter,
     Soac,
     Stm,
+    Update,
 )
 from soac.ir.types import Array, Atom, Const, Type, Var
 
@@ -134,7 +134,7 @@ class _Printer:
         axes = (f"{show_atom(i)} < {show_atom(n)}" for i, n in zip(exp.body.params, exp.shape, strict=False))
         self.write(f" ({', '.join(axes)})")
         self.body(exp.body.body)
-        if isinstance(exp, Hist | Scatter):
+        if isinstance(exp, Update):
             self.write(f" into ({_atoms(exp.dest)})")
         if isinstance(exp, Reduce | Scan | Hist):
             self.monoid(exp.op)

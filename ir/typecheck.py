@@ -22,9 +22,9 @@ from soac.ir.nodes import (
     Program,
     Reduce,
     Scan,
-    Scatter,
     Soac,
     Stm,
+    Update,
 )
 from soac.ir.printer import show_atom, show_type
 from soac.ir.sizes import EqualSizes
@@ -194,7 +194,7 @@ class _Checker:
                     if len(exp.shape) != 1:
                         raise self.error(f"a scan has one dimension, not {len(exp.shape)}")
                     self.function("the function after the scan", exp.post, (I64, *results))
-            case Hist() | Scatter():
+            case Update():
                 elements = self.destinations(exp.dest)
                 self.expect("the body's results", results, (*[I64] * self.rank(exp.dest[0]), *elements))
                 if isinstance(exp, Hist):

@@ -79,7 +79,11 @@ def _read(word: str, decimal: str | None) -> list[Input]:
     if suffix in (".npy", ".npz"):
         return _numpy(path)
     data = path.read_bytes()
-    return _futhark(data, word) if suffix == ".in" else [Input(word, read_table(data, word, decimal))]
+    if suffix != ".in":
+        return [Input(word, read_table(data, word, decimal))]
+    if not (found := _futhark(data, word)):
+        raise InputError(f"{word}: there is no value in this file")
+    return found
 
 
 def _futhark(data: bytes, source: str) -> list[Input]:

@@ -39,8 +39,13 @@ class Table:
 
 @dataclass(frozen=True, slots=True)
 class _Row:
-    place: str
+    source: str
+    line: int
     cells: list[str]
+
+    @property
+    def place(self) -> str:
+        return f"{self.source}:{self.line}"
 
 
 def read_table(data: bytes, source: str, decimal: str | None) -> Table:
@@ -55,6 +60,8 @@ def read_table(data: bytes, source: str, decimal: str | None) -> Table:
     body = _rectangle(rows[start:], delimiter)
     if start:
         _check_heading(rows[start - 1], rows[start:], delimiter, decimal)
+    if len(body[0].cells) == 1:
+        _check_column(rows[:start], lines, source)
     mark = decimal or _decimal_mark(body, delimiter)
     return Table([_number(cell, mark, row) for row in body for cell in row.cells], len(body), len(body[0].cells))
 
@@ -77,7 +84,7 @@ def _delimiter(lines: Sequence[str], decimal: str | None) -> str:
 def _split(lines: Sequence[str], delimiter: str, source: str) -> list[_Row]:
     reader = csv.reader((line + "\n" for line in lines), delimiter=delimiter, skipinitialspace=True)
     try:
-        rows = [_Row(f"{source}:{reader.line_num}", [cell.strip() for cell in cells]) for cells in reader]
+        rows = [_Row(source, reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
     except csv.Error as error:
         raise InputError(f"{source}:{reader.line_num}: {error}") from None
     return [row for row in rows if any(row.cells)]
@@ -94,7 +101,7 @@ def _rectangle(rows: Sequence[_Row], delimiter: str) -> list[_Row]:
             hint = "; if the commas are decimal commas, pass --decimal ," if delimiter == "," else ""
             cause = f"this row has {count} of the table's {len(columns)} values: {delimiter.join(row.cells)!r}"
             raise InputError(f"{row.place}: {cause}. Write nan for a missing value{hint}")
-    return [_Row(row.place, [row.cells[column] for column in columns]) for row in rows]
+    return [_Row(row.source, row.line, [row.cells[column] for column in columns]) for row in rows]
 
 
 def _check_heading(heading: _Row, rows: Sequence[_Row], delimiter: str, decimal: str | None) -> None:
@@ -112,6 +119,17 @@ def _check_heading(heading: _Row, rows: Sequence[_Row], delimiter: str, decimal:
     else:
         return
     raise InputError(f"{heading.place}: {cause}")
+
+
+def _check_column(headings: Sequence[_Row], lines: Sequence[str], source: str) -> None:
+    """With no neighbours to give it away, a bad value could pass for a blank line or for one more heading."""
+    top = headings[-1].line if headings else 0
+    if '""' in lines[top:]:
+        line = lines.index('""', top) + 1
+        raise InputError(f"{source}:{line}: this cell is empty. Write nan for a missing value")
+    if headings and re.search(r"\b\d+\b", text := "".join(headings[-1].cells)):
+        cause = f"{text!r} could be a heading or a mistyped value. If it is a heading, put '# ' before it"
+        raise InputError(f"{headings[-1].place}: {cause}")
 
 
 def _fits(cells: Sequence[str], mark: str) -> bool:

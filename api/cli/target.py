@@ -1,6 +1,5 @@
 """What a command works on: `prog.py:name`, `prog.py` or `prog.soac`."""
 
-import importlib.util
 import inspect
 import sys
 from dataclasses import dataclass
@@ -35,14 +34,14 @@ class Target:
 
 def load_target(word: str) -> Target:
     file, colon, name = word.rpartition(":")
-    if not (colon and file.endswith(".py")):
+    if not (colon and file.lower().endswith(".py")):
         file, name = word, ""
     path = Path(file)
-    if path.suffix not in (".py", ".soac"):
+    if (suffix := path.suffix.lower()) not in (".py", ".soac"):
         raise click.UsageError(f"the target must be prog.py, prog.py:name or prog.soac, not {word}")
     if not path.is_file():
         raise click.UsageError(f"there is no file {file}")
-    if path.suffix == ".soac":
+    if suffix == ".soac":
         program = parse(decode(path.read_bytes(), file), file)
         return Target(jit(program), tuple(x.name for x in program.params), len(program.params))
     module = _import(path)
@@ -61,9 +60,8 @@ def load_target(word: str) -> Target:
 def _import(path: Path) -> ModuleType:
     """As Python would run the file, with its neighbours importable, but not as `__main__`."""
     name = "_target" if path.stem in sys.modules else path.stem
-    spec = importlib.util.spec_from_file_location(name, path)
-    assert spec is not None
-    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    module = sys.modules[name] = ModuleType(name)
+    module.__file__ = str(path.resolve())
     sys.path.insert(0, str(path.resolve().parent))
     # From the source every time: cached bytecode can miss an edit made within the same second.
     exec(compile(path.read_bytes(), str(path), "exec", dont_inherit=True), vars(module))
