@@ -1,6 +1,7 @@
 """What is measured: the inputs, the right answer, and the fewest bytes that any program could move."""
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias, TypeVar
 
@@ -17,7 +18,8 @@ Number = TypeVar("Number", bound=Any)
 ALPHA = 2.5
 """The factor in saxpy."""
 
-_CHUNK = 1 << 20
+_CHUNK = 1 << 18
+_THREADS = 16
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,7 +47,10 @@ class Problem:
     @staticmethod
     def draw(workload: Workload, n: int) -> "Problem":
         """Fresh inputs of `n` elements, or of 1,024 where the cost of a call is the point."""
-        inputs = workload.inputs(np.random.default_rng(), 1024 if workload.kind == "call" else n)
+        share = (1024 if workload.kind == "call" else n) // _THREADS
+        with ThreadPoolExecutor(_THREADS) as pool:
+            parts = pool.map(workload.inputs, np.random.default_rng().spawn(_THREADS), [share] * _THREADS)
+            inputs = tuple(pool.map(np.concatenate, zip(*parts, strict=True)))
         return Problem(workload, inputs, np.asarray(workload.reference(*inputs)))
 
     @property
@@ -63,12 +68,16 @@ class Problem:
             raise ValueError(f"wrong result: shape {result.shape}, not {self.answer.shape}")
         got, want = result.reshape(-1), self.answer.reshape(-1)
         allowed = self.workload.tolerance * max(float(want.max()), -float(want.min()))
-        for start in range(0, want.size, _CHUNK):
+
+        def check_chunk(start: int) -> None:
             part = slice(start, start + _CHUNK)
             close = np.abs(got[part].astype(np.float64) - want[part]) <= allowed
             if not close.all():
                 i = start + int(close.argmin())
                 raise ValueError(f"wrong result: element {i} is {got[i]}, not {want[i]}")
+
+        with ThreadPoolExecutor(_THREADS) as pool:
+            list(pool.map(check_chunk, range(0, want.size, _CHUNK)))
 
 
 def then(f: tuple[Number, Number], g: tuple[Number, Number]) -> tuple[Number, Number]:
@@ -136,7 +145,7 @@ WORKLOADS = (
         lambda a, b: _recurrence(a, b)[-1],
         np.int32,
     ),
-    Workload("cumsum-f32", "scan", "cumsum", _floats(1, -0.5), lambda x: x.cumsum(dtype=np.float64), np.float32, 3e-4),
+    Workload("cumsum-f32", "scan", "cumsum", _floats(1, -0.5), lambda x: x.cumsum(dtype=np.float64), np.float32, 1e-4),
     Workload(
         "cumsum-i32", "scan", "cumsum", lambda rng, n: (_integers(rng, n),), lambda x: x.cumsum(dtype=x.dtype), np.int32
     ),

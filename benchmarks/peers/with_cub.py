@@ -15,14 +15,17 @@ from benchmarks.workloads import ALPHA, Problem, Values
 from soac.runtime import Device, DeviceArray
 
 _ENTRY_POINTS = {
-    "saxpy": ["saxpy"],
-    "sum": ["sum"],
-    "dot": ["dot_zipped", "dot_wide"],
-    "compose": ["compose"],
-    "cumsum": ["cumsum_{}"],
-    "recurrence": ["recurrence"],
-    "histogram": ["histogram_{}"],
+    ("saxpy", "float32"): ["saxpy"],
+    ("sum", "float32"): ["sum"],
+    ("dot", "float32"): ["dot_zipped", "dot_wide"],
+    ("compose", "int32"): ["compose"],
+    ("cumsum", "float32"): ["cumsum_float32"],
+    ("cumsum", "int32"): ["cumsum_int32"],
+    ("recurrence", "float32"): ["recurrence"],
+    ("histogram", "uint8"): ["histogram_uint8"],
+    ("histogram", "int32"): ["histogram_int32"],
 }
+"""By program and the type of its input."""
 
 
 class _Call(ctypes.Structure):
@@ -63,14 +66,17 @@ class Peer:
         self._library.describe.restype = ctypes.c_char_p
         number = self._library.version()
         self.version = f"{number // 100_000}.{number // 100 % 1000}.{number % 100}"
+        self._entries = {name: self._library[name] for names in _ENTRY_POINTS.values() for name in names}
         self.stream: int | None = int(device.lane.stream)
+        if device.facts.virtual:
+            raise RuntimeError(f"version {self.version} builds and links, but runs only on a real GPU")
 
     def put(self, values: Values) -> DeviceArray:
         return self._device.send(values)
 
     def forms(self, problem: Problem) -> Forms:
-        names = [name.format(problem.inputs[0].dtype) for name in _ENTRY_POINTS[problem.workload.program]]
-        return {name: self._form(getattr(self._library, name), problem) for name in names}
+        names = _ENTRY_POINTS[problem.workload.program, problem.inputs[0].dtype.name]
+        return {name: self._form(self._entries[name], problem) for name in names}
 
     def _form(self, entry: Callable[[object], int], problem: Problem) -> Callable[..., DeviceArray]:
         # The result starts as garbage, so that an element that CUB does not write cannot pass the check.
@@ -84,8 +90,6 @@ class Peer:
 
         @functools.cache
         def scratch() -> object:
-            if self._device.facts.virtual:
-                raise RuntimeError("built and linked, but it runs only on a real GPU")
             enter()
             buffer = self._device.lane.pool.allocate(max(call.scratch_bytes, 1))
             call.scratch = buffer.address
