@@ -10,15 +10,17 @@ from soac.ir.ops import Values
 from soac.ir.types import Scalar
 
 _WORDS = r"[-+]?(?:nan|inf|infinity)|true|false"
+_GROUPING = "'\u2019\xa0\u202f "
 _MISSING = r"#.*[!?]|#?n/?a|<na>|null|none|nil|missing"
 
 
 def _number_pattern(mark: str, grouping: str) -> re.Pattern[str]:
-    whole = rf"[0-9]+|[1-9][0-9]{{0,2}}(?:[{grouping}'\u2019\xa0\u202f ][0-9]{{3}})+"
+    whole = rf"[0-9]+|[1-9][0-9]{{0,2}}(?:[{grouping}{_GROUPING}][0-9]{{3}})+"
     return re.compile(rf"[-+]?(?:(?:{whole})(?:[{mark}][0-9]*)?|[{mark}][0-9]+)(?:e[-+]?[0-9]+)?|{_WORDS}", re.I)
 
 
 _NUMBER = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
+_PLAIN = {".": str.maketrans("", "", "," + _GROUPING), ",": str.maketrans(",", ".", "." + _GROUPING)}
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,7 +53,7 @@ class _Row:
 def read_table(data: bytes, source: str, decimal: str | None) -> Table:
     """Skip headings, comments and empty rows and columns. `decimal` is the decimal mark, if the user has named it."""
     text = decode(data, source).replace("\N{MINUS SIGN}", "-")
-    lines = ["" if re.match(r"\s*#(\s|$)", line) else line.strip(" ") for line in text.split("\n")]
+    lines = [line.strip(" ") for line in re.sub(r"(?m)^[ \t]*#([ \t].*)?$", "", text).split("\n")]
     delimiter = _delimiter(lines, decimal)
     rows = _split(lines, delimiter, source)
     start = next((k for k, row in enumerate(rows) if not _is_heading(row.cells)), None)
@@ -74,7 +76,9 @@ def _is_heading(cells: Sequence[str]) -> bool:
 
 def _delimiter(lines: Sequence[str], decimal: str | None) -> str:
     """The first candidate that occurs outside quotes in a line of numbers. One column needs none, so any will do."""
-    bare = (re.sub(rf'"[^"]*"|{_WORDS}', "0", line, flags=re.I) for line in lines)
+    # Lines that differ only in their digits tell the same, which leaves few to look at in a long file.
+    patterns = set(re.sub(r"\d+", "0", "\n".join(lines)).split("\n"))
+    bare = (re.sub(rf'"[^"]*"|{_WORDS}', "0", line, flags=re.I) for line in patterns)
     sample = "\n".join(line.strip() for line in bare if not re.search(r"[^\W\deE]", line))
     # A file with a word in every line is refused in any case, but with a better message if its cells are told apart.
     sample = sample if re.search(r"\d", sample) else "\n".join(lines[-3:])
@@ -97,7 +101,7 @@ def _filled(rows: Sequence[_Row]) -> list[int]:
 def _rectangle(rows: Sequence[_Row], delimiter: str) -> list[_Row]:
     columns = _filled(rows)
     for row in rows:
-        if (count := len(_filled([row]))) != len(columns):
+        if (count := sum(map(bool, row.cells))) != len(columns):
             hint = "; if the commas are decimal commas, pass --decimal ," if delimiter == "," else ""
             cause = f"this row has {count} of the table's {len(columns)} values: {delimiter.join(row.cells)!r}"
             raise InputError(f"{row.place}: {cause}. Write nan for a missing value{hint}")
@@ -157,7 +161,7 @@ def _number(cell: str, mark: str, row: _Row) -> Number:
         raise InputError(f"{row.place}: {cell!r} {cause}")
     if cell.lower() in ("true", "false"):
         return cell.lower() == "true"
-    digits = re.sub(rf"[^-+\w{mark}]", "", cell).replace(mark, ".")
+    digits = cell.translate(_PLAIN[mark])
     try:
         return int(digits) if digits.lstrip("+-").isdigit() else read_float(digits)
     except ValueError as error:

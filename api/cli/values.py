@@ -1,6 +1,7 @@
 """What the readers of input share: their error, decoding, and numbers that become arrays without loss."""
 
 import codecs
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -41,17 +42,18 @@ def decode(data: bytes, source: str) -> str:
 
 def read_float(text: str) -> float:
     """As `float`, but digits too large for it are a `ValueError`."""
-    if np.isinf(number := float(text)) and "inf" not in text.lower():
+    if math.isinf(number := float(text)) and "inf" not in text.lower():
         raise ValueError(f"{text} does not fit f64")
     return number
 
 
 def to_array(numbers: Sequence[Number], type: Scalar) -> Values:
     """Round to a float type, but raise `ValueError` for a number that would wrap, overflow or be truncated."""
+    kind = type.kind
     for number in numbers:
-        if not _is_kind(number, type):
+        if not _is_kind(number, kind):
             raise ValueError(f"{str(number).lower()} is not a value of type {type}")
-    exact = [int(number.real) for number in numbers] if type.kind in "iu" else numbers
+    exact = [int(number.real) for number in numbers] if kind in "iu" else numbers
     try:
         with np.errstate(over="raise"):
             return np.array(exact, type.dtype)
@@ -61,12 +63,12 @@ def to_array(numbers: Sequence[Number], type: Scalar) -> Values:
         return np.concatenate([to_array([number], type) for number in numbers])  # Fails again, and names the number.
 
 
-def _is_kind(number: Number, type: Scalar) -> bool:
-    if type.kind == "b":
+def _is_kind(number: Number, kind: str) -> bool:
+    if kind == "b":
         return number in (0, 1)
-    if isinstance(number, float) and type.kind in "iu":
+    if isinstance(number, float) and kind in "iu":
         return number.is_integer() and abs(number) < 2**53  # Above that, reading it has already rounded it.
-    return not isinstance(number, bool) and (type.kind == "c" or not isinstance(number, complex))
+    return not isinstance(number, bool) and (kind == "c" or not isinstance(number, complex))
 
 
 def widest(numbers: Sequence[Number], integer: Scalar) -> Scalar:
