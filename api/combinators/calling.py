@@ -3,7 +3,6 @@
 import functools
 import sys
 from collections.abc import Callable
-from contextlib import suppress
 from contextvars import Context
 from typing import Any, ParamSpec
 
@@ -29,17 +28,18 @@ def backend() -> Backend:
 
 
 @functools.lru_cache(maxsize=512)
-def _compiled(definition: Callable[..., object], operator: object, device: str | None) -> Jitted:
+def _compiled(definition: Callable[..., object], operator: int, device: str | None) -> Jitted:
     """One function for each operator, so that a call has few guards to try."""
     static = [name for name in _STATIC if name in definition.__code__.co_varnames]
     return Jitted(definition, static_argnames=static, device=device)
 
 
-def _operator_among(args: tuple[object, ...]) -> object:
+def _operator_among(args: tuple[object, ...]) -> int:
+    """Tells operators apart, and is the same for equal lambdas. Only speed depends on it: the guards decide."""
     for x in args[:2]:
         if callable(x):
-            return x if isinstance(x, np.ufunc) else getattr(x, "__code__", None)
-    return None
+            return id(x if isinstance(x, np.ufunc) else getattr(x, "__code__", None))
+    return 0
 
 
 def combinator(definition: Callable[P, object]) -> Callable[P, Any]:
@@ -57,10 +57,12 @@ def combinator(definition: Callable[P, object]) -> Callable[P, Any]:
 
 
 def _run(definition: Callable[..., object], args: tuple[object, ...], kwargs: dict[str, object]) -> object:
-    with suppress(NoElements):
-        return (definition if RUNNING.get() else _compiled(definition, _operator_among(args), None))(*args, **kwargs)
-    # Only a trace can tell the type of a function that is never called.
-    return Context().run(_compiled(definition, _operator_among(args), INTERP), *args, **kwargs)
+    operator = _operator_among(args)
+    try:
+        return (definition if RUNNING.get() else _compiled(definition, operator, None))(*args, **kwargs)
+    except NoElements:
+        # Only a trace can tell the type of a function that is never called.
+        return Context().run(_compiled(definition, operator, INTERP), *args, **kwargs)
 
 
 def _point_at_caller(error: Exception) -> None:

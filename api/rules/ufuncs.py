@@ -8,7 +8,7 @@ import numpy as np
 from soac.ir.types import BOOL, F64, I64, Const, Scalar, const
 from soac.rules import composed
 from soac.rules.shapes import elementwise
-from soac.tracing.locations import located
+from soac.tracing.locations import located, refusal
 from soac.tracing.spans import Span
 from soac.tracing.table import rule
 from soac.tracing.trace import current
@@ -19,9 +19,10 @@ COMPARISONS = (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.gr
 
 
 def apply_ufunc(ufunc: np.ufunc, *inputs: object) -> Tracer | tuple[Tracer, ...]:
-    if len(inputs) != ufunc.nin:
-        message = f"np.{ufunc.__name__} takes {ufunc.nin} operands here, not {len(inputs)}"
-        raise located(TypeError, message, "an output array is not supported; assign the result instead")
+    if len(inputs) > ufunc.nin:
+        raise refusal(f"np.{ufunc.__name__} is not supported with an output array", "assign its result instead")
+    if len(inputs) < ufunc.nin:
+        raise located(TypeError, f"np.{ufunc.__name__} takes {ufunc.nin} operands, not {len(inputs)}")
     operands = list(map(as_tracer, inputs))
     if ufunc in COMPARISONS and all(x.element.kind in "iu" for x in operands):
         operands = _comparable(operands)

@@ -11,12 +11,12 @@ import numpy as np
 
 from soac import trees
 from soac.ir.nodes import Apply, Assert, Body, Cast, If, Stm
-from soac.ir.types import FALSE, Array, Atom, Const, Scalar, Var, const
+from soac.ir.types import FALSE, TRUE, Array, Atom, Const, Scalar, Var, const
 from soac.tracing.failures import Raised, is_deliberate, record
 from soac.tracing.guards import same_constant
 from soac.tracing.locations import here, raised_at, refusal
 from soac.tracing.trace import Scope, current, op
-from soac.tracing.tracer import ScalarTracer, Stored, Tracer, Undecided, View
+from soac.tracing.tracer import ScalarTracer, Stored, Tracer, View
 from soac.tracing.values import as_tracer, cast, describe, is_numeric, promoted, refuse_in_operator, truth, whole
 
 DEAD = object()
@@ -183,22 +183,35 @@ def _continue_with(arm: Scope) -> None:
     scope.owned |= arm.owned
 
 
+class _Undecided(BaseException):
+    """Stops a run of `explore` at a condition for which it has no answer yet."""
+
+    def __init__(self, condition: Atom) -> None:
+        self.condition = condition
+
+
 def explore(run: Callable[[], object]) -> object:
     """Run code that was not rewritten. Where it asks for `bool(tracer)`, start it again once for each answer."""
     forks = itertools.count(1)
 
-    def follow(*decisions: bool) -> object:
-        scope = current().scope
-        outer, scope.decisions = scope.decisions, iter(decisions)
+    def follow(*path: bool) -> object:
+        scope, answers, known = current().scope, iter(path), dict[Atom, bool]({TRUE: True, FALSE: False})
+
+        def decide(condition: Atom) -> bool:
+            if (answer := known[condition] if condition in known else next(answers, None)) is None:
+                raise _Undecided(condition)
+            return known.setdefault(condition, answer)
+
+        outer, scope.decide = scope.decide, decide
         try:
             return run()
-        except Undecided as stop:
-            if next(forks) > MAX_FORKS:
-                help = "loops on run-time values are not supported; many branches need the function's source"
-                raise refusal(f"this call takes more than {MAX_FORKS} paths", help) from None
-            condition = stop.condition
+        except _Undecided as stop:
+            test = ScalarTracer(stop.condition)
         finally:
-            scope.decisions = outer
-        return branch(condition, lambda: follow(*decisions, True), lambda: follow(*decisions, False))
+            scope.decide = outer
+        if next(forks) > MAX_FORKS:
+            help = "loops on run-time values are not supported; many branches need the function's source"
+            raise refusal(f"this call takes more than {MAX_FORKS} paths", help)
+        return branch(test, lambda: follow(*path, True), lambda: follow(*path, False))
 
     return follow()

@@ -13,7 +13,6 @@ from soac.tracing.captures import capture_attribute, is_outside, pin
 from soac.tracing.clones import clone
 from soac.tracing.library import call_library, is_library
 from soac.tracing.locations import TracedGlobals, located, refusal
-from soac.tracing.rewrite import rewritten
 from soac.tracing.table import RULES, apply_rule, name_of
 from soac.tracing.tracer import Tracer
 from soac.tracing.values import describe, holds_tracer, own, suggest_name
@@ -76,10 +75,7 @@ def _inline(function: FunctionType, args: Sequence[object], kwargs: Mapping[str,
     for name, value in (*zip(code.co_varnames[: code.co_argcount], args, strict=False), *kwargs.items()):
         suggest_name(value, name)
     if not isinstance(function.__globals__, TracedGlobals):
-        new = rewritten(code, code.co_filename)
-        function = clone(
-            function, new, hooks, (lambda x: x) if new else functools.partial(sourceless.veil, hooks=hooks)
-        )
+        function = clone(function, hooks)
     assert isinstance(function.__globals__, TracedGlobals)
     if not function.__globals__.has_source:
         return sourceless.run(function, args, kwargs, hooks)
@@ -88,7 +84,7 @@ def _inline(function: FunctionType, args: Sequence[object], kwargs: Mapping[str,
 
 
 def _construct(cls: Any, args: Sequence[object], kwargs: Mapping[str, object]) -> object:
-    if issubclass(cls, BaseException) or (hasattr(cls, "_fields") and "__new__" not in _overridden(cls)):
+    if issubclass(cls, BaseException) or _is_plain_named_tuple(cls):
         return cls(*args, **kwargs)
     if type(cls).__call__ is not type.__call__ or cls.__new__ is not object.__new__ or hasattr(cls, "__post_init__"):
         raise refusal(f"making a {cls.__name__} is not supported in compiled code", "use a named tuple")
@@ -97,9 +93,8 @@ def _construct(cls: Any, args: Sequence[object], kwargs: Mapping[str, object]) -
     return instance
 
 
-def _overridden(named_tuple: type) -> set[str]:
-    """The names that subclasses of a named tuple define."""
-    return {name for cls in named_tuple.__mro__[:-2] if "_fields" not in vars(cls) for name in vars(cls)}
+def _is_plain_named_tuple(cls: type) -> bool:
+    return "_fields" in vars(next(x for x in cls.__mro__ if "__new__" in vars(x)))
 
 
 def _users_method(value: object, name: str) -> object:
@@ -113,11 +108,12 @@ def _overloaded(function: object, args: Sequence[object]) -> object:
     if function not in _OVERLOADABLE and getattr(function, "__module__", None) != "_operator":
         return NotImplemented
     name = getattr(function, "__name__", "").strip("_")
-    attempts = [(name, args)]
-    if len(args) == 2 and function not in (operator.getitem, operator.contains):
-        plain = name[1:] if name.startswith("i") and hasattr(operator, f"__{name[1:]}__") else name
-        attempts += [(plain, args)] * (plain != name) + [(_MIRRORED.get(name, f"r{plain}"), args[::-1])]
-    for special, operands in attempts if args else ():
+    attempts = [(name, args)] if args else []
+    if len(args) == 2 and name not in ("getitem", "contains"):
+        if name.startswith("i") and hasattr(operator, f"__{name[1:]}__"):
+            attempts.append((name := name[1:], args))
+        attempts.append((_MIRRORED.get(name, f"r{name}"), args[::-1]))
+    for special, operands in attempts:
         method = _users_method(operands[0], f"__{special}__")
         if method and (result := call(method, *operands)) is not NotImplemented:
             return result

@@ -3,39 +3,42 @@
 import builtins
 import dis
 import functools
-from collections.abc import Callable
 from types import CellType, CodeType, FunctionType, ModuleType
 
 from soac.ir.errors import CompileError
 from soac.tracing.captures import capture, capture_item, is_outside, origin
 from soac.tracing.locations import TracedGlobals, location_in
+from soac.tracing.rewrite import rewritten
 from soac.tracing.source import nested_code
+from soac.tracing.sourceless import veil
 from soac.tracing.syntax import HOOKS
 from soac.tracing.trace import current
 
-Present = Callable[[object], object]
-"""Gives what a clone is to see in place of a captured value."""
-
 
 class _Globals(TracedGlobals):
-    def __init__(self, function: FunctionType, hooks: ModuleType, present: Present, has_source: bool) -> None:
+    def __init__(self, function: FunctionType, hooks: ModuleType, has_source: bool) -> None:
         super().__init__({HOOKS: hooks, "__builtins__": builtins})
-        self._globals, self._present, self.has_source = function.__globals__, present, has_source
+        self._globals, self._hooks, self.has_source = function.__globals__, hooks, has_source
+
+    def present(self, value: object) -> object:
+        """What the clone sees in place of a captured value."""
+        return value if self.has_source else veil(value, self._hooks)
 
     def __missing__(self, name: str) -> object:
         try:
-            return self._present(capture_item(self._globals, name, name))
+            return self.present(capture_item(self._globals, name, name))
         except KeyError:
-            return self._present(capture_item(vars(builtins), name, name))
+            return self.present(capture_item(vars(builtins), name, name))
 
 
-def clone(function: FunctionType, rewritten: CodeType | None, hooks: ModuleType, present: Present) -> FunctionType:
-    """A function that runs the rewritten code, or the original's if there is none."""
+def clone(function: FunctionType, hooks: ModuleType) -> FunctionType:
+    """A function that runs the rewritten code, or the original's if there is no source."""
     guards, original = current().guards, function.__code__
+    _refuse_outside_effects(original, original.co_filename)
     if not is_outside(function):
         capture(guards.constant(function), function.__name__)
-    name, code = origin(function), rewritten or original
-    _refuse_outside_effects(original, original.co_filename)
+    name, code = origin(function), rewritten(original, original.co_filename) or original
+    namespace = _Globals(function, hooks, has_source=code is not original)
 
     def cell(variable: str) -> CellType:
         path = f"{name}.__closure__[{original.co_freevars.index(variable)}]"
@@ -44,13 +47,12 @@ def clone(function: FunctionType, rewritten: CodeType | None, hooks: ModuleType,
         except ValueError:
             guards.require(f"{path} == {guards.constant(CellType())}")
             return CellType()
-        return CellType(present(capture(f"{path}.cell_contents", variable)))
+        return CellType(namespace.present(capture(f"{path}.cell_contents", variable)))
 
-    namespace = _Globals(function, hooks, present, has_source=rewritten is not None)
     copy = FunctionType(code, namespace, function.__name__, None, tuple(map(cell, code.co_freevars)))
     for defaults in ("__defaults__", "__kwdefaults__"):
         if getattr(function, defaults):
-            setattr(copy, defaults, present(capture(f"{name}.{defaults}", "default")))
+            setattr(copy, defaults, namespace.present(capture(f"{name}.{defaults}", "default")))
     return copy
 
 

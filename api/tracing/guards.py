@@ -1,5 +1,6 @@
 """The conditions under which a trace holds, as the text of a straight-line Python function."""
 
+import operator
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -12,8 +13,8 @@ MISS = object()
 
 def same_constant(a: object, b: object) -> bool:
     """Equality that tells `1`, `1.0` and `True` apart, and `0.0` from `-0.0`, and under which NaN is itself."""
-    if type(a) is not type(b):
-        return False
+    if a is b or type(a) is not type(b):
+        return a is b
     if isinstance(a, float | complex | np.generic):
         return np.asarray(a).tobytes() == np.asarray(b).tobytes()
     mine, theirs = trees.children(a), trees.children(b)
@@ -21,7 +22,7 @@ def same_constant(a: object, b: object) -> bool:
         return a == b
     if len(mine) != len(theirs) or (isinstance(a, dict) and not same_constant(trees.keys(a), trees.keys(b))):
         return False
-    return all(x is y or same_constant(x, y) for x, y in zip(mine, theirs, strict=True))
+    return all(map(operator.is_, mine, theirs)) or all(map(same_constant, mine, theirs))
 
 
 class Guards:

@@ -74,6 +74,12 @@ class _Router(ast.NodeTransformer):
         node.body = node.body if is_generator else restructure(node)
         return node
 
+    def _declaration(self, node: ast.stmt) -> ast.AST:
+        """A function that assigns to an outside variable has been refused already, and reading needs no leave."""
+        return at(node, ast.Pass())
+
+    visit_Global = visit_Nonlocal = _declaration
+
     def visit_arg(self, node: ast.arg) -> ast.AST:
         node.annotation = None
         return node

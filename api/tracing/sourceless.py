@@ -18,6 +18,7 @@ from soac.tracing.captures import is_outside
 from soac.tracing.locations import refusal
 from soac.tracing.trace import current
 from soac.tracing.tracer import Tracer
+from soac.tracing.values import own
 
 
 class StandIn:
@@ -32,6 +33,8 @@ class StandIn:
         object.__setattr__(self, "_hooks", hooks)
 
     def _through(self, hook: str, /, *args: object, **kwargs: object) -> object:
+        for iterator in (x for x in args if isinstance(x, Iterator)):
+            own(iterator)  # None can come from outside, so the caller has made it.
         named = {key: unveil(value) for key, value in kwargs.items()}
         return veil(getattr(self._hooks, hook)(*map(unveil, args), **named), self._hooks)
 
@@ -109,6 +112,8 @@ def _contents(value: object) -> list[object]:
 def _seals(value: object, seen: set[int]) -> Iterator[Callable[[], bool]]:
     if id(value) in seen or is_outside(value):
         return
+    if isinstance(value, Iterator) and id(value) not in current().scope.owned:
+        raise refusal("an iterator cannot be shared with a function whose source is not found", "make it a tuple")
     seen.add(id(value))
     before = _contents(value)
     if isinstance(value, list | dict | set) or before:
@@ -126,11 +131,13 @@ def run(function: FunctionType, args: Sequence[object], kwargs: Mapping[str, obj
         trace.sealed += _seals(function, set())
         result = function(*(veil(x, hooks) for x in args), **{key: veil(x, hooks) for key, x in kwargs.items()})
         if not all(unchanged() for unchanged in trace.sealed[first:]):
-            message = f"{code.co_name} changes an object that it did not make"
-            raise CompileError(message, Location(code.co_filename, code.co_firstlineno), "return a new value instead")
+            raise CompileError(f"{code.co_name} changes an object that it did not make", help="return a new value")
         return unveil(result)
 
     try:
         return explore(attempt)
+    except CompileError as error:
+        error.location = error.location or Location(code.co_filename, code.co_firstlineno)
+        raise
     finally:
         del trace.sealed[first:]

@@ -41,11 +41,12 @@ class Scope:
 
     kind: Literal["function", "branch", "operator"]
     stms: list[Stm] = field(default_factory=list)
-    computed: dict[Exp, tuple[Var, ...]] = field(default_factory=dict)
+    computed: dict[int, tuple[Var, ...]] = field(default_factory=dict)
+    """The results of the expressions emitted here, by their numbers."""
     owned: dict[int, object] = field(default_factory=dict)
     """The objects made here, by `id`. Only they may be changed here: a change to any other would outlive the scope."""
-    decisions: Iterator[bool] | None = None
-    """The answers that `bool(tracer)` is to give, while `explore` is running."""
+    decide: Callable[[Atom], bool] | None = None
+    """Answers `bool(tracer)`, while `explore` is running."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,6 +71,7 @@ class Trace(Builder):
         super().__init__()
         self.guards, self.bounds_check, self.deterministic = guards, bounds_check, deterministic
         self.scopes = [Scope("function", self.stms)]
+        self._numbers: dict[Exp, int] = {}
         self.inputs: list[Input] = []
         self.on_host: dict[Atom, str | Apply | Cast | None] = {}
         """The integers known before any kernel runs: a guard's expression, a definition, or `None` without data."""
@@ -111,11 +113,12 @@ class Trace(Builder):
         return super().emit(exp, hint)
 
     def _once(self, exp: Exp) -> tuple[Var, ...]:
+        number = self._numbers.setdefault(exp, len(self._numbers))
         for scope in self.scopes:
-            if exp in scope.computed:
-                return scope.computed[exp]
-        self.scope.computed[exp] = self.emit(exp)
-        return self.scope.computed[exp]
+            if number in scope.computed:
+                return scope.computed[number]
+        results = self.scope.computed[number] = self.emit(exp)
+        return results
 
     def _scalar(self, exp: Apply | Cast, on_host: bool, span: Span | None) -> Var:
         with self.inside(self.scopes[0] if on_host else self.scope):

@@ -9,7 +9,8 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from soac.ir.types import Atom, Const, Scalar, Var, element_of, shape_of
+from soac.ir.errors import CompileError
+from soac.ir.types import BOOL, Atom, Const, Scalar, Var, element_of, shape_of
 from soac.tracing.locations import TracedGlobals, located, refusal, traced_frame
 from soac.tracing.table import RULES, apply_rule
 from soac.tracing.trace import current
@@ -20,11 +21,8 @@ QUOTE = "\0"
 """Brackets the position of a run-time value in the text of an exception."""
 
 
-class Undecided(BaseException):
-    """Stops a run of `explore` at a condition for which it has no answer yet."""
-
-    def __init__(self, condition: Tracer) -> None:
-        self.condition = condition
+def ambiguous() -> CompileError:
+    return refusal("the truth value of an array is ambiguous", "use np.where, or reduce it with np.logical_or")
 
 
 class Tracer:
@@ -86,11 +84,12 @@ class Tracer:
         return (self[i] for i in range(length.value))
 
     def __bool__(self) -> bool:
-        if (decisions := current().scope.decisions) is None:
+        trace = current()
+        if self.sizes:
+            raise ambiguous()
+        if trace.scope.decide is None:
             self._refuse_as_constant()
-        if (decision := next(decisions, None)) is None:
-            raise Undecided(self)
-        return decision
+        return trace.scope.decide(trace.cast(self.read(()), BOOL))
 
     def _refuse_as_constant(self, *args: object, **kwargs: object) -> NoReturn:
         frame = traced_frame()

@@ -13,7 +13,7 @@ from soac.ir.types import BOOL, C128, F64, I64, Array, Atom, Const, Scalar, Var,
 from soac.tracing.locations import located, refusal
 from soac.tracing.spans import SIZE, Span
 from soac.tracing.trace import Input, current, op
-from soac.tracing.tracer import ScalarTracer, Stored, Tracer, View
+from soac.tracing.tracer import ScalarTracer, Stored, Tracer, View, ambiguous
 
 T = TypeVar("T")
 
@@ -121,7 +121,7 @@ def scalar(x: Tracer, to: Scalar) -> Atom:
 
 def truth(x: Tracer) -> Atom:
     if x.sizes:
-        raise refusal("the truth value of an array is ambiguous", "use np.where, or reduce it with np.logical_or")
+        raise ambiguous()
     return current().cast(x.read(()), BOOL)
 
 

@@ -1,0 +1,201 @@
+"""Subscripts, views, broadcasting and updates in place."""
+
+import itertools
+
+import numpy as np
+import pytest
+from compare import same
+from oracle import agrees, refused
+
+import soac
+
+CUBE = np.arange(24).reshape(2, 3, 4)
+
+
+@pytest.mark.usefixtures("interp")
+@pytest.mark.parametrize("step", [None, 1, 2, 3, -1, -2, 10**30])
+def test_slices_with_constant_and_run_time_bounds(step):
+    bounds = list(itertools.product([None, 0, 1, 4, 9, -1, -3, -9], repeat=2))
+    constant = soac.jit(lambda x: [x[a:b:step] for a, b in bounds])
+    passed = soac.jit(lambda x, a, b: x[a:b:step])
+    for x in (np.arange(0), np.arange(1), np.arange(5)):
+        agrees(constant, x)
+        for a, b in [*bounds, (-(2**63), 2**63 - 1), (2**63 - 1, -(2**63))]:
+            agrees(passed, x, a, b)
+
+
+@pytest.mark.usefixtures("interp")
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda m, i: (m[1], m[-1, 2], m[0, 1, -2], m[1][2][3], m[()], m[...]),
+        lambda m, i: (m[..., 1], m[:, None, 1:], m[None, ..., None], m[1, ..., ::-1]),
+        lambda m, i: (m.T, m[0].T[1:], np.transpose(m, (1, -1, 0))),
+        lambda m, i: (m[i], m[:, i], m[..., i], m[i, i], m[i[:, None], :, i], m[[0, -1], 1:], m[[]]),
+        lambda m, i: (m[0, :, i], m[:, 0, i], m[i, None, i], m[:, i, ..., i], m[None, i, 1]),
+        lambda m, i: (m[i[0]], m[i[1], i[0], np.int8(-1)], m[np.array([[1], [0]])]),
+        lambda m, i: m[2],
+        lambda m, i: m[0, 0, 0, 0],
+        lambda m, i: m[:, i + 3],
+        lambda m, i: m[0.5],
+        lambda m, i: m[::0],
+    ],
+)
+def test_subscripts_mean_what_they_do_in_numpy(function):
+    agrees(function, CUBE, np.array([1, -1, 0]))
+
+
+def test_gathers_by_every_kind_of_integer(device):
+    x = np.arange(300.0)
+    indices = [np.array([-1, 127, -128], "i1"), np.array([255, 0], "u1"), np.array([299], "u4"), np.array([7], "u8")]
+    agrees(lambda x, indices: [x[i] for i in indices], x, indices)
+
+
+def test_a_bad_index_names_the_values_and_is_then_forgotten(compiled):
+    gather = soac.jit(lambda x, i: x[i] * 2)
+    with pytest.raises(IndexError, match=r"test_indexing.py:\d+: index -6 is out of bounds for axis 0 with size 5"):
+        gather(np.arange(5), np.array([0, -6]))
+    same(gather(np.arange(5), np.array([-5, 4])), np.array([0, 8]))
+
+
+@pytest.mark.usefixtures("interp")
+def test_a_huge_unsigned_index_is_not_taken_for_a_negative_one():
+    with pytest.raises(IndexError, match=str(2**64 - 1)):
+        soac.jit(lambda x, i: x[i])(np.arange(5), np.array([2**64 - 1], np.uint64))
+
+
+def test_bounds_checks_can_be_left_out():
+    def gather(x, i):
+        return x[i]
+
+    assert "IndexError" in soac.jit(gather).lower(signature="f32[n], i32[m]").ir
+    assert "IndexError" not in soac.jit(gather, bounds_check=False).lower(signature="f32[n], i32[m]").ir
+
+
+def test_tables_are_indexed_by_run_time_values(device):
+    array, short, pairs, long = np.array([1.5, 2.5, 3.5], "f4"), (10, 20, 30), [(1, 2.0), (3, 4.0)], tuple(range(50))
+
+    def look_up(i):
+        return array[i], short[i] * i, pairs[i % 2][1], long[i] * i
+
+    idx = np.array([2, 0, -1, 1], np.int16)
+    want = tuple(np.array(column) for column in zip(*map(look_up, idx), strict=True))
+    same(soac.map(look_up, idx), want)
+    with pytest.raises(IndexError):
+        soac.map(look_up, idx + 1)
+
+
+def test_rows_and_slices_are_read_inside_operators(device):
+    @soac.jit
+    def function(m):
+        def area(p):
+            x, y = p[:2]
+            return x * y + p[::-1][0] + m.T[0, -1]
+
+        return soac.map(area, m)
+
+    m = np.arange(12.0).reshape(4, 3)
+    same(function(m), m[:, 0] * m[:, 1] + m[:, 2] + m[-1, 0])
+
+
+@pytest.mark.usefixtures("interp")
+def test_unpacking_checks_the_length():
+    def swap(x):
+        a, b = x
+        return b, a
+
+    agrees(swap, np.arange(2))
+    agrees(swap, np.arange(3))
+
+
+def test_one_function_serves_shapes_that_do_and_do_not_broadcast(device):
+    function = soac.jit(lambda x, y: x * y)
+    for n, m in [(3, 3), (1, 4), (5, 5), (4, 1), (1, 1), (2, 3), (0, 1), (0, 0), (1, 7)]:
+        agrees(function, np.arange(n) + 1, np.arange(m) + 2)
+    assert function.compilations == (0 if device == "python" else 3)
+
+
+def test_sizes_that_do_not_broadcast_are_named(compiled):
+    with pytest.raises(ValueError, match=r"test_indexing.py:\d+: .* 2 and 3"):
+        soac.jit(lambda x, y: x * y)(np.ones(2), np.ones(3))
+
+
+@pytest.mark.usefixtures("interp")
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x, y, k: x[1:] + y[::2],
+        lambda x, y, k: x[:k] - y,
+        lambda x, y, k: np.where(x[:, None] > y, x[:, None], np.ones(k)),
+        lambda x, y, k: x + np.ones(len(y) - 1),
+        lambda x, y, k: x[: y[0]] * y,
+        lambda x, y, k: np.where(x > 1, y[: x[0]], np.full(k, 7)),
+        lambda x, y, k: x * np.array([1, 2, 3]),
+    ],
+)
+def test_derived_sizes_broadcast_too(function):
+    jitted = soac.jit(function)
+    for n, m, k in itertools.product([1, 2, 3, 4], repeat=3):
+        agrees(jitted, np.arange(n) + k, np.arange(m) + k, k)
+
+
+def test_a_stencil_has_no_size_to_check():
+    assert "ValueError" not in soac.jit(lambda x: x[2:] - 2 * x[1:-1] + x[:-2]).lower(signature="f32[n]").ir
+
+
+@pytest.mark.usefixtures("interp")
+def test_new_arrays_have_run_time_sizes():
+    def function(x, n):
+        return np.zeros(n), np.ones((n, 2), "i1"), np.full((2, len(x)), x), np.zeros_like(x), np.full_like(x, 3)
+
+    for n in (0, 3, -1):
+        agrees(function, np.arange(4, dtype="f4"), n)
+
+
+@pytest.mark.usefixtures("interp")
+def test_an_update_of_a_local_array_is_seen_by_its_aliases_and_views():
+    def function(x):
+        y = x * 2
+        alias, view, before = y, y[::-1], y + 0
+        y += view
+        y *= np.float64(1.5)
+        return y, alias, view, before
+
+    agrees(function, np.arange(4, dtype="f4"))
+    agrees(function, np.arange(4))
+
+
+def update_argument(x):
+    x += 1
+
+
+def update_view(x):
+    y = (x * 2)[1:]
+    y += 1
+
+
+def update_either(x):
+    a, b = x * 2, x * 3
+    y = a if x[0] else b
+    a += 1
+    return y
+
+
+def update_in_branch(x):
+    y = x * 2
+    if x[0]:
+        y += 1
+
+
+def assign_element(x):
+    (x * 2)[0] = 1
+
+
+@pytest.mark.parametrize("function", [update_argument, update_view, update_either, update_in_branch, assign_element])
+def test_other_updates_are_refused(function):
+    assert refused(function, np.ones(3), match="in place|assigning to part").help
+
+
+def test_masks_and_run_time_steps_are_refused():
+    refused(lambda x: x[x > 0], np.ones(3), match="mask")
+    refused(lambda x, k: x[::k], np.ones(3), 2, match="step")
