@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 TREE := build/tree
 
-.PHONY: demo test lint tree
+.PHONY: demo test fuzz lint tree
 .PHONY: gpu gpu-test gpu-bench gpu-rehearse gpu-site wheels
 
 .venv/installed: pyproject.toml
@@ -15,6 +15,10 @@ demo: .venv/installed
 
 test: lint
 	$(BIN)/pytest --numprocesses auto --quiet
+
+# Many more programs, drawn afresh each time.
+fuzz: .venv/installed
+	HYPOTHESIS_PROFILE=long $(BIN)/pytest --numprocesses auto tests/test_properties.py
 
 lint: .venv/installed tree
 	$(BIN)/ruff check

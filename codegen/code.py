@@ -45,7 +45,12 @@ class Code:
 
     def set_all(self, targets: Sequence[Ref | Load], values: Sequence[Exp]) -> None:
         """Assign at once: every value is computed before any target changes."""
-        for target, value in zip(targets, self.lets(values) if len(values) > 1 else values, strict=True):
+        changed: list[Ref | Memory] = []
+        safe = []
+        for target, value in zip(targets, values, strict=True):
+            safe.append(self.let(value) if any(x in changed for x in imp.nodes(value)) else value)
+            changed.append(target.memory if isinstance(target, Load) else target)
+        for target, value in zip(targets, safe, strict=True):
             self.set(target, value)
 
     def do(self, name: str, *args: Operand | Memory) -> None:

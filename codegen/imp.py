@@ -17,9 +17,12 @@ Its types are `bool`, the integers, `f32` and `f64`. An `Op` is one of:
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import Enum
 from typing import TypeAlias
+
+import numpy as np
 
 from soac.ir.types import BOOL, I32, I64, Scalar, const
 
@@ -76,7 +79,8 @@ class Exp:
         return b if a == TRUE else a if b == TRUE else op("bit_and", a, b)
 
     def __or__(self, other: Operand) -> Exp:
-        return op("bit_or", self, other)
+        a, b = _pair(self, other)
+        return TRUE if TRUE in (a, b) else op("bit_or", a, b)
 
     def __xor__(self, other: Operand) -> Exp:
         return op("bit_xor", self, other)
@@ -111,8 +115,8 @@ class Exp:
         return Op("!=", _pair(self, other), BOOL)
 
     def to(self, type: Scalar) -> Exp:
-        if isinstance(self, Lit) and self.type.kind in "iu" and type is I64 and self.value < 2**63:
-            return lit(self.value, type)
+        if isinstance(self, Lit) and self.type.kind in "biu" and type.kind in "iu":
+            return lit(np.array(self.value, self.type.dtype).astype(type.dtype).item(), type)
         return self if type is self.type else Op("convert", (self,), type)
 
     def bitcast(self, type: Scalar) -> Exp:
@@ -260,6 +264,13 @@ class Function:
 
 
 TRUE, FALSE = Lit(True, BOOL), Lit(False, BOOL)
+
+
+def nodes(x: Exp | Memory) -> Iterator[Exp | Memory]:
+    """An expression and all that is in it."""
+    yield x
+    for child in x.args if isinstance(x, Op) else (x.memory, x.index) if isinstance(x, Load) else ():
+        yield from nodes(child)
 
 
 def lit(value: int | float, type: Scalar = I64) -> Lit:

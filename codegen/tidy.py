@@ -21,6 +21,7 @@ from soac.codegen.imp import (
     Op,
     Ref,
     Stm,
+    nodes,
 )
 
 _LONGEST = 8
@@ -43,12 +44,6 @@ def uses(block: Block) -> Counter[str]:
     return found
 
 
-def _nodes(x: Exp | Memory) -> Iterator[Exp | Memory]:
-    yield x
-    for child in x.args if isinstance(x, Op) else (x.memory, x.index) if isinstance(x, Load) else ():
-        yield from _nodes(child)
-
-
 def _names(stm: Stm) -> list[str]:
     roots: tuple[Exp | Memory, ...] = ()
     match stm:
@@ -60,7 +55,7 @@ def _names(stm: Stm) -> list[str]:
             roots = (x,)
         case For(_, start, stop, step):
             roots = start, stop, step
-    return [x.name for root in roots for x in _nodes(root) if isinstance(x, Ref | Memory)]
+    return [x.name for root in roots for x in nodes(root) if isinstance(x, Ref | Memory)]
 
 
 def _blocks(stm: Stm) -> tuple[Block, ...]:
@@ -120,7 +115,7 @@ def _fold(block: Block, counts: Counter[str]) -> Block:
                     and counts[name] == 1
                     and name in _names(stm)
                     and not isinstance(value, Effect)
-                    and len(list(_nodes(value))) <= _LONGEST
+                    and len(list(nodes(value))) <= _LONGEST
                 ):
                     done.pop()
                     stm = _substitute(stm, name, value)

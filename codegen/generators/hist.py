@@ -19,11 +19,11 @@ from soac.codegen.generators.tiling import Elements, Tiling, streaming_tiling
 from soac.codegen.host.env import HostEnv, Stored
 from soac.codegen.host.size import Size
 from soac.codegen.imp import TRUE, Exp, lit, smaller
-from soac.codegen.kernel.atomics import Atomic, AtomicLocking, AtomicPrim, Bins, Locking, atomic_update, same_bits
+from soac.codegen.kernel.atomics import Atomic, AtomicLocking, AtomicPrim, Bins, Locking, atomic_update
 from soac.codegen.kernel.builder import Kernel, KernelAttrs, kernel
 from soac.codegen.kernel.loops import group_loop, thread_kernel
-from soac.codegen.kernel.operators import absent, optional
-from soac.codegen.kernel.packing import pack
+from soac.codegen.kernel.operators import Fold
+from soac.codegen.kernel.packing import same_bits
 from soac.codegen.kernel.thread import neutral, operator, place
 from soac.codegen.values import Value
 from soac.ir.errors import Location
@@ -96,13 +96,12 @@ class _Histogram:
     def merge_tables(self, copies: Size) -> None:
         with thread_kernel(self.host, "hist_merge", self.bins, "Combine the scratch bins into the result.") as (k, bin):
             places = [field for dest in self.dests for field in place(k, dest, bin)]
-            total = self._fold_copies(
-                self._global_bins(k),
-                (TRUE, *places),
-                k.size(copies, "copies"),
-                lambda copy: copy * k.size(self.bins, "bins") + bin,
+            width = k.size(self.bins, "bins")
+            present, *total = self._fold_copies(
+                self._global_bins(k), k.size(copies, "copies"), lambda c: c * width + bin
             )
-            k.set_all(places, total[1:])
+            with k.when(present):
+                k.set_all(places, operator(k, self.exp.op)(tuple(places), tuple(total)))
 
     def in_global_memory(self, copies: Size) -> None:
         elements, tiling = self._tiling(256)
@@ -167,8 +166,7 @@ class _Histogram:
         with group_loop(k, width, "bin") as bin:
             k.comment("Threads whose bins start in the same bank start at different copies.")
             row, mask = k.let(bin * copies, "row"), (copies - 1).to(I64)
-            start = absent([x.type for x in empty])
-            present, *total = self._fold_copies(bins, start, copies, lambda c: row + ((c + row // 32) & mask))
+            present, *total = self._fold_copies(bins, copies, lambda c: row + ((c + row // 32) & mask))
             with k.when(present):
                 self._global_bins(k).update(bin if first is None else first + bin, tuple(total))
 
@@ -199,14 +197,14 @@ class _Histogram:
         if gather:
             flush()
 
-    def _fold_copies(self, bins: Bins, start: Value, copies: Exp, slot: Callable[[Exp], Exp]) -> Value:
-        """Fold one bin's copies into an optional value. Those that still hold the neutral element are passed over."""
-        k, total = bins.k, bins.k.variables(start, "total")
+    def _fold_copies(self, bins: Bins, copies: Exp, slot: Callable[[Exp], Exp]) -> Value:
+        """The optional fold of one bin's copies. Those that still hold the neutral element are passed over."""
+        k, empty = bins.k, neutral(bins.k, self.exp.op)
+        total = Fold(k, operator(k, self.exp.op), [x.type for x in empty])
         with k.count(0, copies, hint="copy") as copy:
             value = bins.load(k.let(slot(copy), "slot"))
-            touched = k.let(~same_bits(pack(value, U32), pack(neutral(k, self.exp.op), U32)), "touched")
-            k.set_all(total, optional(k, operator(k, self.exp.op))(total, (touched, *value)))
-        return total
+            total.add(value, k.let(~same_bits(value, empty), "touched"))
+        return total.value
 
     def _tiling(self, threads: int) -> tuple[Elements, Tiling]:
         elements = Elements.of(self.host, self.exp.body, self.exp.shape)

@@ -18,7 +18,7 @@ from soac.codegen.imp import FALSE, TRUE, Exp, ceil_div, larger, lit, op, smalle
 from soac.codegen.kernel.board import Board
 from soac.codegen.kernel.builder import Kernel, KernelAttrs, kernel
 from soac.codegen.kernel.group import group_scan, wave_reduce
-from soac.codegen.kernel.operators import Combine, absent, flipped, optional
+from soac.codegen.kernel.operators import Combine, Fold, flipped
 from soac.codegen.kernel.thread import neutral, operator
 from soac.codegen.values import Value, fields
 from soac.ir.errors import Location
@@ -90,7 +90,7 @@ def _look_back(k: Kernel, board: Board, combine: Combine, tile: Exp) -> Value:
     """The same fold, in lane 0."""
     lane = k.constants.lane
     k.comment("Look back: lane 0 at the nearest tile, and each further lane at an earlier one.")
-    nearest, found = k.variable(tile - 1, "nearest"), k.variables(absent(board.types), "found")
+    nearest, found = k.variable(tile - 1, "nearest"), Fold(k, flipped(combine), board.types, "found")
     with k.loop():
         with k.loop():
             notice = board.look(k.let(larger(nearest - lane, 0), "slot"))
@@ -99,7 +99,7 @@ def _look_back(k: Kernel, board: Board, combine: Combine, tile: Exp) -> Value:
             k.break_if((k.effect("ballot", U32, ~notice.ready, hint="missing") & needed).eq(0))
             k.do("pause")
         window = wave_reduce(k, flipped(combine), notice.value, k.let(op("popcount", needed).to(I32), "lanes"))
-        k.set_all(found, optional(k, combine)((lane.eq(0), *window), found))
+        found.add(window, lane.eq(0))
         k.break_if(prefixes.ne(0))
         k.set(nearest, nearest - k.constants.wave_size)
-    return found[1:]
+    return found.value[1:]

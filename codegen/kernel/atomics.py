@@ -10,13 +10,11 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from functools import reduce
-from operator import and_
 from typing import ClassVar
 
 from soac.codegen.imp import Exp, Load, Memory, lit
 from soac.codegen.kernel.builder import Kernel, fence_for_arrays
-from soac.codegen.kernel.packing import pack, unpack, word_count
+from soac.codegen.kernel.packing import pack, same_bits, unpack, word_count
 from soac.codegen.kernel.thread import operator
 from soac.codegen.target import Target
 from soac.codegen.values import Value, fields, split
@@ -151,11 +149,6 @@ class AtomicLocking(Atomic):
                 k.fence(fence_for_arrays(table))
                 k.do("atomic_store", locking.locks, lock, locking.unlocked)
             k.break_if(won)
-
-
-def same_bits(a: Value, b: Value) -> Exp:
-    """For rows of unsigned words."""
-    return reduce(and_, (x.eq(y) for x, y in zip(a, b, strict=True)))
 
 
 def atomic_update(target: Target, op: Monoid, counts: Collection[int] = ()) -> list[Atomic]:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
 from soac.codegen.code import Code
-from soac.codegen.imp import FALSE, lit, select
+from soac.codegen.imp import FALSE, TRUE, Exp, lit, select
 from soac.codegen.values import Value
 from soac.ir.types import Scalar
 
@@ -18,7 +18,7 @@ def flipped(combine: Combine) -> Combine:
 def optional(code: Code, combine: Combine) -> Combine:
     """The operator on values that may be absent, as a leading `bool` says.
 
-    Folds start from `absent`, not from the user's neutral element, which is so combined once and never with itself.
+    Folds start absent, not from the user's neutral element, which is thus combined once and never with itself.
     """
 
     def lifted(left: Value, right: Value) -> Value:
@@ -31,5 +31,12 @@ def optional(code: Code, combine: Combine) -> Combine:
     return lifted
 
 
-def absent(types: Sequence[Scalar]) -> Value:
-    return (FALSE, *(lit(0, type) for type in types))
+class Fold:
+    """A running fold, which is absent until something is added. `value` is a row for an `optional` operator."""
+
+    def __init__(self, code: Code, combine: Combine, types: Sequence[Scalar], hint: str = "total") -> None:
+        self._code, self._combine = code, optional(code, combine)
+        self.value = (code.variable(FALSE, f"has_{hint}"), *code.variables([lit(0, type) for type in types], hint))
+
+    def add(self, value: Value, present: Exp = TRUE) -> None:
+        self._code.set_all(self.value, self._combine(self.value, (present, *value)))

@@ -6,7 +6,7 @@ its words just as it lies in memory.
 
 from collections.abc import Sequence
 from functools import reduce
-from operator import or_
+from operator import and_, or_
 
 from soac.codegen.imp import Exp
 from soac.codegen.values import Value
@@ -39,6 +39,14 @@ def unpack(words: Value, types: Sequence[Scalar]) -> Value:
         bits = reduce(or_, parts)
         value.append(bits.ne(0) if type is BOOL else bits.bitcast(type))
     return tuple(value)
+
+
+def same_bits(a: Value, b: Value) -> Exp:
+    """Unlike `==`, this holds for a NaN and itself, and not for the two zeros."""
+    bits = (
+        [x.bitcast(_unsigned(x.type)) if x.type.kind == "f" else x for x in pair] for pair in zip(a, b, strict=True)
+    )
+    return reduce(and_, (x.eq(y) for x, y in bits))
 
 
 def _unsigned(type: Scalar) -> Scalar:
