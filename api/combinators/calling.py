@@ -13,9 +13,8 @@ from soac.combinators.loops import Loops
 from soac.combinators.traced import Traced
 from soac.decorator import Jitted
 from soac.devices import INTERP
-from soac.ir.errors import CompileError, explain
 from soac.plain import RUNNING
-from soac.tracing.locations import location_in, names_a_line
+from soac.tracing.locations import location_in, point_at
 from soac.tracing.trace import ACTIVE
 
 P = ParamSpec("P")
@@ -49,8 +48,10 @@ def combinator(definition: Callable[P, object]) -> Callable[P, Any]:
             return definition(*args, **kwargs)
         try:
             return _run(definition, args, kwargs)
-        except (CompileError, ArithmeticError, IndexError, TypeError, ValueError) as error:
-            _point_at_caller(error)
+        except Exception as error:
+            # A compiled combinator serves many call sites, so the program itself cannot know the line.
+            caller = sys._getframe(1)
+            point_at(error, location_in(caller.f_code, caller.f_lasti))
             raise
 
     return public
@@ -63,13 +64,3 @@ def _run(definition: Callable[..., object], args: tuple[object, ...], kwargs: di
     except NoElements:
         # Only a trace can tell the type of a function that is never called.
         return Context().run(_compiled(definition, operator, INTERP), *args, **kwargs)
-
-
-def _point_at_caller(error: Exception) -> None:
-    """A compiled combinator serves many call sites, so the program itself cannot know the line."""
-    frame = sys._getframe(2)
-    location = location_in(frame.f_code, frame.f_lasti)
-    if isinstance(error, CompileError):
-        error.location = error.location or location
-    elif len(error.args) == 1 and not names_a_line(error):
-        error.args = (explain(str(error), location),)

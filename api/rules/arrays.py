@@ -63,11 +63,16 @@ def _item(a: Tracer) -> object:
     return call(PYTHON_TYPES[a.element.kind.replace("u", "i")], a)
 
 
+@rule(np.array)
+def _array(a: object, /, dtype: DTypeLike | None = None) -> object:
+    x = as_tracer(a)
+    return _construct(x.element if dtype is None else element_type(dtype), x)
+
+
 @rule(np.asarray)
 def _asarray(a: object, dtype: DTypeLike | None = None) -> object:
     x = as_tracer(a)
-    element = x.element if dtype is None else element_type(dtype)
-    return x if x.sizes and element is x.element else _construct(element, x)
+    return x if x.sizes and (dtype is None or element_type(dtype) is x.element) else _array(x, dtype)
 
 
 def _construct(element: Scalar, value: object) -> Tracer:

@@ -8,6 +8,7 @@ from soac.ir.types import F64, Atom
 from soac.rules.builtins import real_scalar, to_int
 from soac.rules.composed import compute
 from soac.rules.numbers import check_finite, weak
+from soac.rules.operators import operate
 from soac.tracing import hooks
 from soac.tracing.table import rule
 from soac.tracing.trace import current, op
@@ -46,11 +47,17 @@ def _function(name: str, *values: object) -> Tracer:
     return weak(result)
 
 
-for _name in f"{_TOTAL} {_PARTIAL} {_GROWING}".split():
+for _name in set(f"{_TOTAL} {_PARTIAL} {_GROWING}".split()) - {"log"}:
     if _name in ("atan2", "copysign", "fmod", "hypot", "nextafter"):
         rule(getattr(math, _name))(functools.partial(lambda name, x, y, /: _function(name, x, y), _name))
     else:
         rule(getattr(math, _name))(functools.partial(lambda name, x, /: _function(name, x), _name))
+
+
+@rule(math.log)
+def _log(x: object, base: object = None, /) -> object:
+    natural = _function("log", x)
+    return natural if base is None else operate("truediv", natural, _function("log", base))
 
 
 @rule(math.pow)

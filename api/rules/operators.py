@@ -14,7 +14,7 @@ from soac.tracing.locations import located, refusal
 from soac.tracing.table import apply_rule, rule
 from soac.tracing.trace import current, op
 from soac.tracing.tracer import ScalarTracer, Stored, Tracer
-from soac.tracing.values import as_tracer, cast, is_numeric, is_weak, truth, whole
+from soac.tracing.values import as_tracer, cast, describe, is_numeric, is_weak, truth, whole
 
 UFUNCS: dict[str, np.ufunc] = {
     "add": np.add,
@@ -64,6 +64,8 @@ def _has_array(operands: tuple[object, ...]) -> bool:
 def _with_other_object(name: str, *operands: object) -> object:
     if name in ("eq", "ne") and _has_array(operands):
         raise refusal("an array is compared with something that is not a number", "to test for None, use `is`")
+    if name not in ("eq", "ne", "mod", "mul") and any(x is None or isinstance(x, str | dict) for x in operands):
+        raise located(TypeError, f"np.{UFUNCS[name].__name__} cannot take {' and '.join(map(describe, operands))}")
     return NotImplemented
 
 

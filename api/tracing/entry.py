@@ -15,7 +15,7 @@ from soac.ir.typecheck import typecheck
 from soac.ir.types import TRUE, Atom, Type, Var, shape_of
 from soac.tracing.failures import Raised
 from soac.tracing.guards import Guards
-from soac.tracing.locations import raised_at
+from soac.tracing.locations import point_at, raised_at
 from soac.tracing.trace import ACTIVE, Input, Trace
 from soac.tracing.values import as_tracer, describe, is_numeric, whole
 
@@ -37,16 +37,17 @@ def trace_call(trace: Trace, run: Callable[[], object], name: str, location: Loc
     try:
         with np.errstate(all="ignore"):
             result, atoms = _results(run, location)
-    except NameError as error:
-        variable = re.search(r"variable '(\w+)'", str(error))
-        if variable and variable[1] in trace.unmerged:
-            raise trace.unmerged[variable[1]] from None
-        raise
     except RecursionError as error:
         message = "calls or branches are nested too deeply"
         raise CompileError(
             message, raised_at(error), "recursion must end on a constant, not on a run-time value"
         ) from None
+    except Exception as error:
+        variable = isinstance(error, NameError) and re.search(r"variable '(\w+)'", str(error))
+        if variable and variable[1] in trace.unmerged:
+            raise trace.unmerged[variable[1]] from None
+        point_at(error, raised_at(error) or location)
+        raise
     finally:
         ACTIVE.reset(token)
     body = Body(tuple(trace.stms), atoms)

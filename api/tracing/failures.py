@@ -2,7 +2,8 @@
 
 import builtins
 import dis
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import NoReturn
 
 from soac.ir.errors import CompileError, Location
@@ -33,30 +34,43 @@ def is_deliberate(error: Exception) -> bool:
     return entry.tb_frame.f_code.co_code[entry.tb_lasti] == dis.opmap["RAISE_VARARGS"]
 
 
-def record(error: Exception, location: Location | None, quoted: Sequence[Atom] = ()) -> None:
-    """Make the current scope raise this exception when it runs."""
+def record(error: Exception, location: Location | None) -> None:
+    """Make the current scope raise this exception when it runs. It may show run-time scalars."""
     if not _is_builtin(type(error)):
         message = f"{type(error).__name__} cannot be raised on a run-time condition"
         raise CompileError(message, location, "raise a built-in exception, such as ValueError")
-    text = str(error.args[0]) if len(error.args) == 1 else str(error)
+    with _quoting() as quoted:
+        text = _text(error)
+        location = None if names_a_line(error) else location
     parts = (text or f"{type(error).__name__} raised").replace("{", "{{").replace("}", "}}").split(QUOTE)
-    failure = Failure(type(error).__name__, "{}".join(parts[::2]))
     values = tuple(quoted[int(position)] for position in parts[1::2])
-    current().stms.append(Stm((), Assert(FALSE, failure, values), None if names_a_line(error) else location))
+    current().stms.append(
+        Stm((), Assert(FALSE, Failure(type(error).__name__, "{}".join(parts[::2])), values), location)
+    )
+
+
+def _text(error: Exception) -> str:
+    return ", ".join(map(str, error.args))
+
+
+@contextmanager
+def _quoting() -> Iterator[list[Atom]]:
+    trace = current()
+    outer, trace.quoted = trace.quoted, trace.quoted or []
+    try:
+        yield trace.quoted
+    finally:
+        trace.quoted = outer
 
 
 def fail(make: Callable[[], object]) -> NoReturn:
     """A `raise` statement. `make` gives the exception, and may put run-time scalars in its message."""
-    trace, quoted = current(), list[Atom]()
-    trace.quoted = quoted
-    try:
+    with _quoting():
         error = make()
-    finally:
-        trace.quoted = None
-    error = error() if isinstance(error, type) else error
-    if not isinstance(error, Exception):
-        raise located(TypeError, "only an Exception can be raised")
-    if trace.scope.kind == "function" and not quoted:
-        raise error
-    record(error, here(), quoted)
+        error = error() if isinstance(error, type) else error
+        if not isinstance(error, Exception):
+            raise located(TypeError, "only an Exception can be raised")
+        if current().scope.kind == "function" and QUOTE not in _text(error):
+            raise error
+        record(error, here())
     raise Raised

@@ -182,21 +182,8 @@ def bound(value: object, pattern: object) -> object:
 
 
 def quotable(value: object) -> object:
-    """A value in an f-string."""
+    """A value in an f-string. The text of an outside object has no guard, which matters unless it is only a message."""
     for leaf in trees.leaves(value):
         if id(leaf) in current().origins and current().quoted is None:
             raise unreadable(leaf)
-    return trees.map_leaves(lambda x: _Quoted(x) if isinstance(x, Tracer) else x, value)
-
-
-@dataclass(frozen=True, slots=True)
-class _Quoted:
-    """Shows a tracer by its run-time value, also under `!r` and within a tuple."""
-
-    tracer: Tracer
-
-    def __format__(self, spec: str) -> str:
-        return format(self.tracer)
-
-    def __repr__(self) -> str:
-        return format(self.tracer)
+    return value

@@ -150,7 +150,7 @@ def call_library(
     result = explore(run)
     if isinstance(result, np.ndarray):
         result.flags.writeable = False
-    elif isinstance(function, type) or callee.name in _FRESH:
+    elif (isinstance(function, type) and function is not type) or callee.name in _FRESH:
         own(result)
     return result
 

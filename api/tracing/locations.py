@@ -11,6 +11,9 @@ from soac.ir.errors import CompileError, Location, explain
 
 E = TypeVar("E", bound=Exception)
 
+_PLAIN = (ArithmeticError, AssertionError, AttributeError, IndexError, NameError, TypeError, ValueError)
+"""The exceptions whose one argument is a message for people."""
+
 
 class TracedGlobals(dict[str, object]):
     """The globals of a function that is being traced. They tell its frames from those of soac and of libraries."""
@@ -59,6 +62,14 @@ def refusal(message: str, help: str | None = None) -> CompileError:
 def located(error: type[E], message: str, help: str | None = None) -> E:
     """The error that Python or NumPy would raise, with the user's line."""
     return error(explain(message, here(), help))
+
+
+def point_at(error: Exception, location: Location | None) -> None:
+    """Have an exception name the user's line, if it names none yet."""
+    if isinstance(error, CompileError):
+        error.location = error.location or location
+    elif isinstance(error, _PLAIN) and [type(x) for x in error.args] == [str] and not names_a_line(error):
+        error.args = (explain(str(error), location),)
 
 
 def names_a_line(error: Exception) -> bool:

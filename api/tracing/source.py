@@ -76,4 +76,10 @@ def compile_like(node: Definition, code: CodeType) -> CodeType:
     with warnings.catch_warnings(action="ignore"):
         compiled = compile(ast.fix_missing_locations(module), code.co_filename, "exec", flags, dont_inherit=True)
     found = next(x for x in nested_code(compiled) if x.co_name in ("<lambda>", "_soac_function"))
-    return found.replace(co_name=code.co_name, co_qualname=code.co_qualname)
+    return _plainly_named(found).replace(co_name=code.co_name, co_qualname=code.co_qualname)
+
+
+def _plainly_named(code: CodeType) -> CodeType:
+    """Python's errors show qualified names, which here would hold those of the scaffolding."""
+    constants = tuple(_plainly_named(x) if isinstance(x, CodeType) else x for x in code.co_consts)
+    return code.replace(co_consts=constants, co_qualname=code.co_name)

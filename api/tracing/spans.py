@@ -1,5 +1,6 @@
 """The least and greatest values of integers, so that `len(x) - 1` or `x[0]` carries no check that cannot fail."""
 
+import functools
 import itertools
 import operator
 from collections.abc import Callable, Sequence
@@ -15,6 +16,7 @@ class Span(NamedTuple):
     high: int
 
     @staticmethod
+    @functools.cache
     def of(type: Scalar) -> "Span":
         if type.kind == "b":
             return Span(0, 1)

@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from types import ModuleType
 from typing import TypeVar
 
@@ -13,14 +14,17 @@ F = TypeVar("F", bound=Callable[..., object])
 LOOK_UP = "docs/reference.md lists what is supported"
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Rule:
     """`meaning` takes the function's own arguments. It may return `NotImplemented` to let the function run as usual."""
 
     meaning: Callable[..., object]
-    signature: inspect.Signature
     always: bool
     """Whether it applies even when no argument holds a tracer."""
+
+    @cached_property
+    def signature(self) -> inspect.Signature:
+        return inspect.signature(self.meaning)
 
 
 RULES: dict[object, Rule] = {}
@@ -29,7 +33,7 @@ RULES: dict[object, Rule] = {}
 
 def rule(*functions: object, always: bool = False) -> Callable[[F], F]:
     def register(meaning: F) -> F:
-        RULES.update(dict.fromkeys(functions, Rule(meaning, inspect.signature(meaning), always)))
+        RULES.update(dict.fromkeys(functions, Rule(meaning, always)))
         return meaning
 
     return register
@@ -38,7 +42,7 @@ def rule(*functions: object, always: bool = False) -> Callable[[F], F]:
 def name_of(function: object) -> str:
     """A function's name as a user would write it."""
     name = getattr(function, "__name__", None) or type(function).__name__
-    owner = getattr(function, "__self__", None)
+    owner = None if isinstance(function, type) else getattr(function, "__self__", None)
     if owner is not None and not isinstance(owner, ModuleType):
         return f"{name_of(owner)}.{name}"
     if owner := getattr(function, "__objclass__", None):

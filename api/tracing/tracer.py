@@ -13,7 +13,7 @@ from soac.ir.errors import CompileError
 from soac.ir.types import BOOL, Atom, Const, Scalar, Var, element_of, shape_of
 from soac.tracing.locations import TracedGlobals, located, refusal, traced_frame
 from soac.tracing.table import RULES, apply_rule
-from soac.tracing.trace import current
+from soac.tracing.trace import ACTIVE, current
 
 PYTHON_TYPES: dict[str, type] = {"b": bool, "i": int, "f": float, "c": complex}
 
@@ -111,6 +111,8 @@ class Tracer:
         return format(self)
 
     def __repr__(self) -> str:
+        if ACTIVE.get():
+            return format(self)
         return f"<run-time {self.dtype.name}{f' array of rank {self.ndim}' * bool(self.sizes)}>"
 
 

@@ -9,7 +9,7 @@ from numpy.typing import DTypeLike
 from soac import trees
 from soac.ir.nodes import Lambda, Map
 from soac.ir.ops import Values
-from soac.ir.types import BOOL, C128, F64, I64, Array, Atom, Const, Scalar, Var, const
+from soac.ir.types import BOOL, C128, F64, FALSE, I64, Array, Atom, Const, Scalar, Var, const
 from soac.tracing.locations import located, refusal
 from soac.tracing.spans import SIZE, Span
 from soac.tracing.trace import Input, current, op
@@ -108,11 +108,11 @@ def scalar(x: Tracer, to: Scalar) -> Atom:
         return trace.cast(atom, to)
     if to.kind not in "iu":
         return const(atom.value, to) if isinstance(atom, Const) else trace.cast(trace.cast(atom, F64), to)
-    room, message = Span.of(to), f"Python integer {{}} out of bounds for {to.dtype.name}"
+    if trace.span(atom).within(room := Span.of(to)):
+        return const(atom.value, to) if isinstance(atom, Const) else trace.cast(atom, to)
+    message = f"Python integer {{}} out of bounds for {to.dtype.name}"
     if isinstance(atom, Const):
-        if fits := trace.span(atom).within(room):
-            return const(atom.value, to)
-        trace.check(const(fits, BOOL), OverflowError, message.format(atom.value))
+        trace.check(FALSE, OverflowError, message.format(atom.value))
         return const(0, to)
     above, below = op("less_equal", room.low, atom), op("less_equal", atom, min(room.high, Span.of(I64).high))
     trace.check(op("bitwise_and", above, below), OverflowError, message, atom)

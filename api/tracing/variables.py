@@ -5,6 +5,7 @@ from contextlib import suppress
 from types import CellType, FunctionType
 from typing import cast
 
+from soac import trees
 from soac.ir.errors import CompileError
 from soac.tracing.branches import DEAD, Join, branch
 from soac.tracing.locations import refusal
@@ -29,7 +30,8 @@ def choose(test: object, then: FunctionType, otherwise: FunctionType, names: tup
         _store(cells, before)
         run()
         after = _load(cells)
-        if after.get(RETURNED) is True:
+        # Once the function has returned, only a closure in its result could read its variables.
+        if after.get(RETURNED) is True and not any(map(callable, trees.leaves(after.get(RESULT)))):
             return {name: after[name] if name in (RESULT, RETURNED) else DEAD for name in names}
         return after
 

@@ -185,6 +185,15 @@ def test_a_message_shows_run_time_values(compiled):
         soac.map(check, np.array([1, 7]))
 
 
+@pytest.mark.usefixtures("interp")
+def test_an_exception_may_hold_a_run_time_value_itself():
+    def check(x):
+        raise KeyError(x)
+
+    with pytest.raises(KeyError, match=": 7"):
+        soac.jit(check)(7)
+
+
 @pytest.mark.parametrize("step", ["if x > {k}: x = x - 1", "if x == {k}: return x * 2", "x = x + (x > {k} and x < 99)"])
 def test_code_grows_linearly_with_sequential_branches(tmp_path, step):
     def size(count):

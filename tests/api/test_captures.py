@@ -256,6 +256,19 @@ def test_an_effect_is_refused_and_does_not_happen(tmp_path, effect, has_source):
     assert [*unchanged, namespace["box"].k, next(namespace["counter"])] == [[0], {"log": []}, 0, 2, 0, 0]
 
 
+def test_a_class_cannot_be_changed_through_an_instance():
+    def function(model):
+        type(model).offset += 1
+
+    refused(function, Model(1), match="changing this type")
+    assert Model.offset == 1
+
+
+def test_a_run_time_value_cannot_be_made_text():
+    for function in (lambda x: f"{x}", lambda x: str([x]), lambda x: f"{x!r}"):
+        refused(function, 1.5, match="text")
+
+
 def test_an_operator_cannot_collect_its_elements():
     def function(x):
         seen = []

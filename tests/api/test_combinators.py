@@ -135,6 +135,7 @@ INTS = np.arange(4, dtype=np.int32)
         (lambda: soac.hist(np.add, 0, 2, INTS, INTS[1:]), ValueError, "4 and 3"),
         (lambda: soac.scatter(INTS, INTS, INTS * 0.5), soac.CompileError, "float64"),
         (lambda: soac.scatter(np.ones((2, 2)), INTS, 1), soac.CompileError, "2 dimensions"),
+        (lambda: soac.tabulate(2, lambda i, j: i), TypeError, "missing 1"),
         (lambda: soac.iota(2.5), TypeError, "integer"),
     ],
 )

@@ -95,6 +95,11 @@ def test_the_math_module(name):
 
 
 @pytest.mark.usefixtures("interp")
+def test_a_logarithm_to_a_base():
+    check(math.log, itertools.product([8, 0.5, 1, -1], repeat=2), 1e-14)
+
+
+@pytest.mark.usefixtures("interp")
 def test_numpy_scalar_types_check_python_numbers():
     check(np.uint8, [(0,), (255,), (256,), (-1,), (2.9,), (math.nan,), (np.int64(300),)])
     check(np.float32, [(2**40 + 1,), (0.1,), (True,)])
