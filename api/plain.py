@@ -7,10 +7,10 @@ import numpy as np
 
 from soac import trees
 from soac.devices import PYTHON, HostArray, check_array, device
+from soac.ir.spans import Span
 from soac.ir.types import I64
 from soac.parameters import Parameters
 from soac.runtime import DeviceArray
-from soac.tracing.spans import Span
 from soac.tracing.values import WEAK_TYPES
 
 RUNNING: ContextVar[bool] = ContextVar("running on the python device", default=False)

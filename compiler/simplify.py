@@ -14,6 +14,7 @@ from soac.compiler.rules import RULES, Facts
 from soac.ir.builder import Builder
 from soac.ir.nodes import Apply, Assert, Body, Cast, Exp, If, Index, Lambda, Program, Soac, Stm
 from soac.ir.sizes import EqualSizes
+from soac.ir.spans import SIZE
 from soac.ir.traverse import Rewriter, indices, names_of, rebuild
 from soac.ir.types import FALSE, TRUE, Array, Atom, Const, Var
 
@@ -34,7 +35,7 @@ class _Simplifier(Rewriter):
         self.known: ChainMap[Exp | Atom, Atom] = ChainMap()
         """In each open scope, the values of the expressions computed there and of the conditions that hold."""
         for size in program.sizes:
-            self.facts.ranges.learn_size(size)
+            self.facts.ranges[size] = SIZE
 
     def atom(self, x: Atom) -> Atom:
         x = super().atom(x)

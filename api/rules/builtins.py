@@ -5,13 +5,13 @@ import operator
 from collections.abc import Iterator
 from typing import Any, NoReturn
 
+from soac.ir.spans import Span
 from soac.ir.types import C128, F64, I64, U64, Scalar
 from soac.rules.numbers import weak
 from soac.tracing import hooks
 from soac.tracing.branches import branch
 from soac.tracing.calls import attribute, call
 from soac.tracing.locations import located, refusal
-from soac.tracing.spans import Span
 from soac.tracing.table import rule
 from soac.tracing.trace import current, op
 from soac.tracing.tracer import ScalarTracer, Tracer
@@ -132,7 +132,7 @@ def _extreme(name: str, args: tuple[object, ...], key: object, default: object) 
 
 
 def _fits(x: Tracer, type: Scalar) -> bool:
-    return current().span(x.read(())).within(Span.of(type))
+    return current().spans[x.read(())].within(Span.of(type))
 
 
 @rule(max, always=True)

@@ -4,8 +4,8 @@ import math
 from collections.abc import Callable, Sequence
 
 from soac.ir.ops import OPS
+from soac.ir.spans import Span
 from soac.ir.types import BOOL, F16, F32, F64, FALSE, I32, I64, TRUE, U64, Atom, Const, element_of
-from soac.tracing.spans import Span
 from soac.tracing.trace import current, op
 
 Meaning = Callable[..., Atom | Sequence[Atom]]

@@ -27,7 +27,7 @@ def checked(index: Atom, size: Atom, axis: int) -> Atom:
     """An index of any integer type as a position from the start."""
     trace = current()
     position = trace.cast(index, I64)
-    if trace.span(index).low < 0:
+    if trace.spans[index].low < 0:
         position = op("select", op("less", position, 0), op("add", position, size), position)
     if trace.bounds_check:
         inside = op("bitwise_and", op("less_equal", 0, position), op("less", position, size))

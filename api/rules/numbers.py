@@ -4,11 +4,11 @@ from collections.abc import Callable
 
 import numpy as np
 
+from soac.ir.spans import Span, exact_span
 from soac.ir.types import BOOL, F64, I64, Atom, Const, Scalar, element_of
 from soac.rules.composed import compute
 from soac.rules.ufuncs import COMPARISONS, apply_ufunc
 from soac.tracing.locations import located
-from soac.tracing.spans import Span, exact_span
 from soac.tracing.trace import current, op
 from soac.tracing.tracer import ScalarTracer, Tracer
 from soac.tracing.values import promoted, scalar
@@ -54,7 +54,7 @@ def _compare(ufunc: np.ufunc, a: Tracer, b: Tracer) -> Atom:
         return result.read(())
 
     whole, real = (a, b) if a.element is I64 else (b, a)
-    if (whole.element, real.element) != (I64, F64) or current().span(whole.read(())).within(_EXACT_IN_FLOAT):
+    if (whole.element, real.element) != (I64, F64) or current().spans[whole.read(())].within(_EXACT_IN_FLOAT):
         return plain(a, b)
     # Rounding the integer keeps the order, except that it may make the two equal. Then the float is a whole number.
     rounded, x = scalar(whole, F64), real.read(())
@@ -95,7 +95,7 @@ def _check_overflow(ufunc: np.ufunc, result: Atom, *args: Atom) -> None:
     trace, a, b = current(), args[0], args[-1]
     name = "multiply" if ufunc is np.power and isinstance(b, Const) and b.value == 2 else ufunc.__name__
     operands = (a, a) if name != ufunc.__name__ else args
-    if (span := exact_span(name, [trace.span(x) for x in operands])) and span.within(_INT64):
+    if (span := exact_span(name, [trace.spans[x] for x in operands])) and span.within(_INT64):
         return
     if (fits := _fits(name, result, a, operands[-1])) is not None:
         message = f"{ufunc.__name__}({', '.join('{}' for _ in args)}) of Python integers does not fit int64"

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from soac.ir.spans import Span
 from soac.ir.types import BOOL, F64, I64, Const, Scalar, const
 from soac.rules import composed
 from soac.rules.shapes import elementwise
 from soac.tracing.locations import located, refusal
-from soac.tracing.spans import Span
 from soac.tracing.table import rule
 from soac.tracing.trace import current
 from soac.tracing.tracer import ScalarTracer, Tracer
@@ -48,7 +48,7 @@ def _comparable(operands: Sequence[Tracer]) -> list[Tracer]:
     def strong(x: Tracer, other: Tracer) -> Tracer:
         if not x.weak:
             return x
-        span = current().span(atom := x.read(()))
+        span = current().spans[atom := x.read(())]
         for type in (other.element, I64, Scalar.U64):
             if span.within(Span.of(type)):
                 return cast(x, type)

@@ -103,7 +103,7 @@ class Join:
             arm.results.append(result)
         self._targets.append(target := trace.var("t", Array(element, sizes) if sizes else element))
         if not sizes and element.kind in "iu":
-            trace.spans[target] = trace.span(results[0]).union(trace.span(results[1]))
+            trace.spans[target] = trace.spans[results[0]].union(trace.spans[results[1]])
         return Stored(target) if sizes else ScalarTracer(target, weak=all(x.weak for x in live))
 
     def _size(self, a: Atom, b: Atom) -> Atom:

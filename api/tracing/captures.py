@@ -14,10 +14,10 @@ import numpy as np
 
 from soac import trees
 from soac.devices import check_array
+from soac.ir.spans import SIZE, Span
 from soac.ir.types import I64, Array, Scalar, Var
 from soac.runtime import DeviceArray
 from soac.tracing.locations import located
-from soac.tracing.spans import SIZE, Span
 from soac.tracing.trace import Input, current
 from soac.tracing.tracer import ScalarTracer, Stored, Tracer, View
 from soac.tracing.values import WEAK_TYPES, element_type

@@ -8,16 +8,14 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Literal
 
-import numpy as np
-
-from soac.ir.builder import Builder, result_types
+from soac.ir.builder import Builder
 from soac.ir.errors import CompileError
+from soac.ir.folding import fold
 from soac.ir.nodes import Apply, Assert, Body, Cast, Exp, Failure, Lambda, Stm
-from soac.ir.ops import Values, apply_cast, apply_op
+from soac.ir.spans import Spans
 from soac.ir.types import BOOL, I64, TRUE, Atom, Const, Scalar, Var, const, element_of
 from soac.tracing.guards import Guards
 from soac.tracing.locations import here, refusal
-from soac.tracing.spans import Span, exact_span, settled
 
 HOST_OPS = {
     "add": "{} + {}",
@@ -75,7 +73,7 @@ class Trace(Builder):
         self.inputs: list[Input] = []
         self.on_host: dict[Atom, str | Apply | Cast | None] = {}
         """The integers known before any kernel runs: a guard's expression, a definition, or `None` without data."""
-        self.spans: dict[Atom, Span] = {}
+        self.spans = Spans()
         self.hints: dict[Atom, str] = {}
         self.captured: dict[str, object] = {}
         """What the function is given for each of the guards' names."""
@@ -120,13 +118,14 @@ class Trace(Builder):
         results = self.scope.computed[number] = self.emit(exp)
         return results
 
-    def _scalar(self, exp: Apply | Cast, on_host: bool, span: Span | None) -> Var:
+    def _scalar(self, exp: Apply | Cast, on_host: bool) -> Atom:
+        if folded := fold(exp, self.spans):
+            return folded
         with self.inside(self.scopes[0] if on_host else self.scope):
             (result,) = self._once(exp)
         if on_host:
             self.on_host[result] = exp
-        if span and element_of(result).kind in "iu" and span.within(Span.of(element_of(result))):
-            self.spans[result] = span
+        self.spans.learn(result, exp)
         return result
 
     def op(self, name: str, *operands: Atom | complex) -> Atom:
@@ -135,35 +134,15 @@ class Trace(Builder):
         args = tuple(
             x if isinstance(x, Var | Const) else const(x, element_of(typed[0]) if typed else I64) for x in operands
         )
-        exp = Apply(name, args)
-        if name == "select" and isinstance(args[0], Const):
-            return args[1] if args[0].value else args[2]
-        if len(values := [_array(x) for x in args if isinstance(x, Const)]) == len(args):
-            (type,) = result_types(exp)
-            assert isinstance(type, Scalar)
-            return const(apply_op(name, *values).item(), type)
-        if not all(element_of(x).kind in "biu" for x in args):
-            return self._scalar(exp, False, None)
-        spans = [self.span(x) for x in args]
         on_host = name in HOST_OPS and all(x.type in (I64, BOOL) and self.is_on_host(x) for x in args)
-        return settled(name, args, spans) or self._scalar(exp, on_host, exact_span(name, spans))
+        return self._scalar(Apply(name, args), on_host)
 
     def cast(self, value: Atom, to: Scalar) -> Atom:
-        if value.type is to:
-            return value
-        if isinstance(value, Const):
-            return const(apply_cast(_array(value), to).item(), to)
-        span = self.span(value) if element_of(value).kind in "biu" else None
-        return self._scalar(Cast(value, to), to is I64 and self.is_on_host(value), span)
+        return self._scalar(Cast(value, to), to is I64 and self.is_on_host(value))
 
     def check(self, condition: Atom, error: type[Exception], message: str, *values: Atom) -> None:
         if condition != TRUE:
             self._once(Assert(condition, Failure(error.__name__, message), values))
-
-    def span(self, x: Atom) -> Span:
-        if isinstance(x, Const):
-            return Span(int(x.value), int(x.value))
-        return self.spans.get(x) or Span.of(element_of(x))
 
     def is_on_host(self, x: Atom) -> bool:
         return isinstance(x, Const) or x in self.on_host
@@ -181,10 +160,6 @@ class Trace(Builder):
                 self.on_host[x] = name = self.guards.let(HOST_OPS[op].format(*names))
                 return name
         return None
-
-
-def _array(x: Const) -> Values:
-    return np.asarray(x.value, x.type.dtype)
 
 
 ACTIVE: ContextVar[Trace | None] = ContextVar("trace", default=None)

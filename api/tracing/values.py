@@ -9,9 +9,9 @@ from numpy.typing import DTypeLike
 from soac import trees
 from soac.ir.nodes import Lambda, Map
 from soac.ir.ops import Values
+from soac.ir.spans import SIZE, Span
 from soac.ir.types import BOOL, C128, F64, FALSE, I64, Array, Atom, Const, Scalar, Var, const
 from soac.tracing.locations import located, refusal
-from soac.tracing.spans import SIZE, Span
 from soac.tracing.trace import Input, current, op
 from soac.tracing.tracer import ScalarTracer, Stored, Tracer, View, ambiguous
 
@@ -108,7 +108,7 @@ def scalar(x: Tracer, to: Scalar) -> Atom:
         return trace.cast(atom, to)
     if to.kind not in "iu":
         return const(atom.value, to) if isinstance(atom, Const) else trace.cast(trace.cast(atom, F64), to)
-    if trace.span(atom).within(room := Span.of(to)):
+    if trace.spans[atom].within(room := Span.of(to)):
         return const(atom.value, to) if isinstance(atom, Const) else trace.cast(atom, to)
     message = f"Python integer {{}} out of bounds for {to.dtype.name}"
     if isinstance(atom, Const):
@@ -150,7 +150,7 @@ def body_over(sizes: Sequence[Atom], build: Callable[[Sequence[Atom]], Sequence[
     trace = current()
 
     def at(*index: Atom) -> Sequence[Atom]:
-        trace.spans.update(dict.fromkeys(index, SIZE))
+        trace.spans.known.update(dict.fromkeys(index, SIZE))
         return build(index)
 
     return trace.indexed(len(sizes), at)

@@ -7,7 +7,9 @@ from compare import same
 import soac
 
 # Tiles hold 256 threads' worth of 1 to 48 elements.
-EDGES = sorted({0, 1, 2, 100_003} | {32 * w * i + d for w in (1, 8) for i in (1, 10, 16, 20, 36, 48) for d in (-1, 0, 1)})
+EDGES = sorted(
+    {0, 1, 2, 100_003} | {32 * w * i + d for w in (1, 8) for i in (1, 10, 16, 20, 36, 48) for d in (-1, 0, 1)}
+)
 
 
 def compose(f, g):
