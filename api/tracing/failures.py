@@ -8,6 +8,7 @@ from typing import NoReturn
 
 from soac.ir.errors import CompileError, Location
 from soac.ir.nodes import Assert, Failure, Stm
+from soac.ir.traverse import contains
 from soac.ir.types import FALSE, Atom
 from soac.tracing.locations import TracedGlobals, here, located, names_a_line
 from soac.tracing.trace import current
@@ -70,7 +71,9 @@ def fail(make: Callable[[], object]) -> NoReturn:
         error = error() if isinstance(error, type) else error
         if not isinstance(error, Exception):
             raise located(TypeError, "only an Exception can be raised")
-        if current().scope.kind == "function" and QUOTE not in _text(error):
+        # A check that came earlier must have its turn first, and it can have that only when the program runs.
+        must_wait = _is_builtin(type(error)) and contains(current().stms, Assert)
+        if current().scope.kind == "function" and not must_wait and QUOTE not in _text(error):
             raise error
         record(error, here())
     raise Raised

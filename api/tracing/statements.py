@@ -12,7 +12,6 @@ from soac.tracing.syntax import assign, at, hook, in_scope, load, member, no_par
 
 RESULT, RETURNED = "_soac_result", "_soac_returned"
 _ARMS = ("_soac_then", "_soac_else")
-_ITEM = "_soac_item"
 
 
 class _Loop(NamedTuple):
@@ -76,17 +75,17 @@ def _statement(stm: ast.stmt, loop: _Loop) -> list[ast.stmt]:
 def _loop(stm: ast.For, outer: _Loop) -> list[ast.stmt]:
     """The loop stays Python's own. A step that an earlier one may have stopped runs under a branch."""
     loop = _Loop(*(f"_soac_{flag}_{stm.lineno}" for flag in _Loop._fields))
-    flags = _flags(stm.body, loop)
+    item, flags = f"_soac_item_{stm.lineno}", _flags(stm.body, loop)
     stops = [flag for flag in flags if flag != loop.continued]
     step = [
-        at(stm, ast.Assign([stm.target], load(_ITEM))),
+        at(stm, ast.Assign([stm.target], load(item))),
         *(_set(stm, flag, False) for flag in flags if flag == loop.continued),
         *_block(stm.body, loop),
     ]
     steps = hook(stm.iter, "steps", stm.iter, thunk(at(stm, ast.Tuple(list(map(load, stops)), ast.Load()))))
     return [
         *(_set(stm, flag, False) for flag in stops if flag == loop.broke),
-        at(stm, ast.For(ast.Name(_ITEM, ast.Store()), steps, _unless(stm, stops, step), [])),
+        at(stm, ast.For(ast.Name(item, ast.Store()), steps, _unless(stm, stops, step), [])),
         *_unless(stm, stops, _block(stm.orelse, outer)),
     ]
 

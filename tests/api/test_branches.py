@@ -74,6 +74,14 @@ def loop_exits(a, b):
     return total
 
 
+def nested_loops(a, b):
+    for j in (0, 1):
+        for k in (0, 1):
+            if j + k == a:
+                return b
+    return a
+
+
 def static_loops(a, b):
     k, terms = 0, []
     while True:
@@ -101,7 +109,7 @@ def failures(a, b):
     return positive(a) if b else a
 
 
-CASES = [ladder, early_returns, logic, extremes, tuples, loop_exits, static_loops]
+CASES = [ladder, early_returns, logic, extremes, tuples, loop_exits, nested_loops, static_loops]
 VALUES = np.arange(-2, 3, dtype=np.int32)
 
 
@@ -192,6 +200,16 @@ def test_an_exception_may_hold_a_run_time_value_itself():
 
     with pytest.raises(KeyError, match=": 7"):
         soac.jit(check)(7)
+
+
+def test_an_unconditional_raise_waits_for_the_checks_before_it(device):
+    @soac.jit
+    def function(x):
+        assert x > 0
+        raise KeyError
+
+    agrees(function, 1)
+    agrees(function, 0)
 
 
 @pytest.mark.parametrize("step", ["if x > {k}: x = x - 1", "if x == {k}: return x * 2", "x = x + (x > {k} and x < 99)"])
