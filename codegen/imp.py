@@ -3,7 +3,7 @@
 Its types are `bool`, the integers, `f32` and `f64`. An `Op` is one of:
 
 - `+ - *` on `i32` and `i64`, and `>> &` by a literal: index arithmetic, promised not to overflow;
-- `add subtract multiply`, which wrap on integers; `divide` and `negate` on floats;
+- `add subtract multiply`, which wrap on integers; `divide` and `negate` on floats. Each rounds: none fuses;
 - `quotient` and `rest`, C's integer division, for divisors that do not trap; `multiply_high` on `u64`;
   `integer_min` and `integer_max`;
 - `bit_and bit_or bit_xor`, on `bool` too; `shift_left` and `shift_right` by less than the width;
@@ -11,6 +11,7 @@ Its types are `bool`, the integers, `f32` and `f64`. An `Op` is one of:
 - `== != < <=` (only `!=` holds for NaN), `not` and `select`;
 - `convert`, C's cast, except from float to integer; `truncate`, which does that, clamping, to 32 or 64 bits, with
   no promise for NaN; `bitcast`; `to_half` and `from_half`, between a float and the `u16` bits of a float16;
+- `load_if`, a load from global memory that gives 0 unless its condition holds;
 - a function of C's math library, named in `MATH`;
 - an operation of the machine, such as a shuffle or an atomic, which is an `Effect`.
 """

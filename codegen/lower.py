@@ -14,7 +14,7 @@ from soac.codegen.scalar_code import ScalarCode
 from soac.compiler.uses import uses
 from soac.ir.builder import Builder, Names
 from soac.ir.nodes import Body, Hist, If, Map, Program, Reduce, Scan, Scatter, Soac, Stm, Update
-from soac.ir.traverse import contains
+from soac.ir.traverse import contains, free_vars
 from soac.ir.types import Const, Var, element_of, shape_of
 from soac.runtime import plan
 
@@ -45,8 +45,12 @@ class _Lowering:
 
     def body(self, body: Body) -> list[Stored]:
         """Plan a body. Its results are dense, and in no argument's memory."""
+        last_use = {x: position for position, stm in enumerate(body.stms) for x in free_vars(stm.exp)}
+        last_use |= {x: len(body.stms) for x in body.results if isinstance(x, Var)}
         for position, stm in enumerate(body.stms):
             if isinstance(stm.exp, Soac):
+                self.scalars.fetch(stm.exp.shape)
+                self.scalars.settle(x for x, last in last_use.items() if last > position)
                 self._combinator(stm, stm.exp, _expendable(body, position))
             elif isinstance(stm.exp, If) and (contains([stm], Soac) or any(map(shape_of, stm.targets))):
                 self._branch(stm, stm.exp)
@@ -71,8 +75,6 @@ class _Lowering:
 
     def _combinator(self, stm: Stm, exp: Soac, expendable: Collection[Var]) -> None:
         host = self.host
-        self.scalars.fetch(exp.shape)
-        self.scalars.store()
         if isinstance(exp, Update):
             results = [host.stored[x] if x in expendable else self._copy(x) for x in exp.dest]
         else:

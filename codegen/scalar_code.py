@@ -5,18 +5,20 @@ host computes sizes and conditions, and waits for the device only if one depends
 results that depend on them take a kernel of one thread.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 
 from soac.codegen.host.env import HostEnv, Stored
 from soac.codegen.host.size import Size
 from soac.codegen.imp import lit
 from soac.codegen.kernel.builder import KernelAttrs, kernel
-from soac.codegen.kernel.thread import Thread, place
+from soac.codegen.kernel.thread import place, run
 from soac.ir.nodes import Apply, Assert, Body, Cast, If, Stm
 from soac.ir.traverse import can_fail, free_vars
-from soac.ir.types import Atom, Var, element_of
+from soac.ir.types import FALSE, Atom, Var, element_of
 from soac.runtime import plan
+
+_MOST_GATHERED = 8
 
 
 class ScalarCode:
@@ -34,9 +36,47 @@ class ScalarCode:
         if any(map(self._needs_device, inputs)):
             self._on_device.update(stm.targets)
             self._checks += [stm] * can_fail(stm.exp)
+            if isinstance(stm.exp, Assert):
+                self._check_host_part(stm, stm.exp)
         elif can_fail(stm.exp):
             self.fetch(inputs)
             self._run(stm)
+
+    def _check_host_part(self, stm: Stm, exp: Assert) -> None:
+        """The host does not wait for a check on the device, yet may rely on a part of it, such as a size's sign."""
+        pending, parts = [exp.condition], []
+        while pending:
+            x = pending.pop()
+            if not self._needs_device(x):
+                parts.append(x)
+            elif isinstance(x, Var) and x in self.host.deferred:
+                both = self.host.deferred[x].exp
+                pending += both.args if isinstance(both, Apply) and both.op == "bitwise_and" else ()
+        for part in parts:
+            self.fetch([part])
+            self.host.branch(~Size(self.host.term(part)), partial(self._fail, stm, exp))
+
+    def _fail(self, stm: Stm, exp: Assert) -> None:
+        waiting, self._checks = self._checks, self._checks[:-1]
+        self.fetch(exp.values)
+        self._run(Stm((), Assert(FALSE, exp.failure, exp.values), stm.location))
+        self._checks = waiting
+
+    def _at_hand(self, x: Var) -> bool:
+        return x in self.host.values or x in self.host.stored
+
+    def settle(self, later: Iterable[Var]) -> None:
+        """Run the checks that are waiting. Of the scalars needed later, store those that it would not pay to defer.
+
+        Those are the ones that keep a temporary array alive, or that have gathered many values on the way.
+        """
+        host, due = self.host, []
+        for x in later:
+            if x in self._on_device and not self._at_hand(x):
+                inputs = {y for stm in host.recipe([x], self._at_hand) for y in free_vars(stm.exp) if y in host.stored}
+                temporaries = [host.stored[y] for y in inputs if not host.stored[y].borrowed]
+                due += [x] * (len(temporaries) > _MOST_GATHERED or any(stored.shape for stored in temporaries))
+        host.stored.update(zip(due, self.store(due), strict=True))
 
     def fetch(self, wanted: Sequence[Atom]) -> None:
         """Make sure that the host has these scalars."""
@@ -62,8 +102,7 @@ class ScalarCode:
         if checks or missing:
             with kernel(host, "scalars", KernelAttrs(Size(1), 1), "Compute and check scalars.") as k:
                 # One run for all, in order: a read must not come before the check that guards it.
-                thread = Thread(k)
-                thread.run(host.recipe(missing, lambda x: x in host.values or x in host.stored, checks))
+                thread = run(k, host.recipe(missing, self._at_hand, checks))
                 for x, stored in missing.items():
                     k.set_all(place(k, stored, lit(0)), thread[x])
         return [missing[x] if x in missing or not isinstance(x, Var) else places[x] for x in wanted]

@@ -43,10 +43,11 @@ class _Simplifier(Rewriter):
 
     @contextmanager
     def _scope(self) -> Iterator[None]:
-        self.known = self.known.new_child()
+        outer = self.known, self.sizes
+        self.known, self.sizes = self.known.new_child(), self.sizes.branch()
         with self.facts.ranges.scope():
             yield
-        self.known = self.known.parents
+        self.known, self.sizes = outer
 
     def function(self, function: Lambda) -> Lambda:
         with self._scope():
@@ -72,8 +73,7 @@ class _Simplifier(Rewriter):
 
     def _keep(self, stm: Stm, exp: Exp) -> None:
         self.keep(stm, exp)
-        if len(self.known.maps) == 1:
-            self.sizes.learn(self.builder.stms[-1])
+        self.sizes.learn(self.builder.stms[-1])
 
     def _value(self, stm: Stm, exp: Apply | Cast | Index) -> None:
         simpler = None

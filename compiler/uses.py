@@ -57,7 +57,8 @@ def _inside(consumer: Soac, function: Lambda, index: tuple[Var, ...] | None) -> 
     for stm in walk(function.body.stms):
         match exp := stm.exp:
             case Index(array, indices):
-                once = index is not None and along(indices) == frozenset(index)
+                single = all(len(along([i]) or ()) <= 1 for i in indices)
+                once = index is not None and single and along(indices) == frozenset(index)
                 aligned = indices == index and isinstance(array.type, Array) and array.type.shape == consumer.shape
                 yield Use(array, indices, consumer, once, aligned)
             case _:

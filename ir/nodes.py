@@ -62,9 +62,9 @@ class Assert:
 
 @dataclass(frozen=True, slots=True)
 class If:
-    """The results of one of two bodies, with the types of the first.
+    """The results of one of two bodies.
 
-    The sizes in those types are bound outside. The second body's are the same, or equal by an earlier `Assert`.
+    Each body's results have the types of the statement's targets, but for sizes that an `Assert` has made equal.
     """
 
     condition: Atom

@@ -22,7 +22,7 @@ from soac.ir.nodes import (
     Soac,
     Stm,
 )
-from soac.ir.types import Atom, Type, Var
+from soac.ir.types import Array, Atom, Type, Var
 
 
 def lambdas(exp: Exp) -> tuple[Lambda, ...]:
@@ -143,6 +143,9 @@ class Rewriter:
     def atom(self, x: Atom) -> Atom:
         return self.substitution.get(x, x) if isinstance(x, Var) else x
 
+    def type(self, type: Type) -> Type:
+        return Array(type.element, tuple(map(self.atom, type.shape))) if isinstance(type, Array) else type
+
     def bind(self, old: Var, type: Type) -> Var:
         new = self.substitution[old] = self.builder.var(old.name, type) if self.rename else Var(old.name, type)
         return new
@@ -153,7 +156,8 @@ class Rewriter:
 
     def keep(self, stm: Stm, exp: Exp) -> tuple[Var, ...]:
         """Emit an expression that is already rewritten in the place of a statement."""
-        types = result_types(exp, stm.location)
+        # A branch may know more of its results' sizes than holds outside it.
+        types = [self.type(x.type) for x in stm.targets] if isinstance(exp, If) else result_types(exp, stm.location)
         targets = tuple(self.bind(old, type) for old, type in zip(stm.targets, types, strict=True))
         self.builder.stms.append(Stm(targets, exp, stm.location))
         return targets

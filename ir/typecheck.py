@@ -110,9 +110,10 @@ class _Checker:
             if isinstance(size, Const) and size.value < 0:
                 raise self.error(f"the size {size.value} is negative")
 
-    def body(self, params: Sequence[Var], body: Body) -> None:
+    def body(self, params: Sequence[Var], body: Body) -> EqualSizes:
+        """Gives what is known of sizes at the body's end."""
         depth, sizes, location = len(self._scope), self._sizes, self._location
-        self._sizes = sizes.branch()
+        self._sizes = inner = sizes.branch()
         for x in params:
             self.bind(x)
         for stm in body.stms:
@@ -123,6 +124,7 @@ class _Checker:
             self.use(result)
         while len(self._scope) > depth:
             self._scope.popitem()
+        return inner
 
     def function(self, what: str, function: Lambda, params: Sequence[Type]) -> tuple[Type, ...]:
         self.expect(f"the parameters of {what}", _types(function.params), params)
@@ -142,10 +144,11 @@ class _Checker:
                 self.expect("the condition", [condition.type], [BOOL])
                 self.failure(failure, values)
             case If():
-                self.branches(stm.exp)
+                self.branches(stm.exp, stm.targets)
             case Soac():
                 self.soac(stm.exp)
-        self.expect("the types bound", _types(stm.targets), result_types(stm.exp, self._location))
+        if not isinstance(stm.exp, If):
+            self.expect("the types bound", _types(stm.targets), result_types(stm.exp, self._location))
         for x in stm.targets:
             self.bind(x)
         self._sizes.learn(stm)
@@ -169,19 +172,18 @@ class _Checker:
             message = f"the message must have one plain {{}} for each of its {len(values)} values"
             raise self.error(message, "write a brace itself as {{ or }}")
 
-    def branches(self, exp: If) -> None:
+    def branches(self, exp: If, targets: Sequence[Var]) -> None:
         self.expect("the condition", [exp.condition.type], [BOOL])
-        self.body((), exp.then)
-        self.body((), exp.otherwise)
-        first, second = exp.then.results, exp.otherwise.results
-        for size in (size for x in (*first, *second) for size in shape_of(x)):
+        sides = [(side.results, self.body((), side)) for side in (exp.then, exp.otherwise)]
+        for size in (size for x in targets for size in shape_of(x)):
             if isinstance(size, Var) and size.name not in self._scope:
                 raise self.error(f"the size {size.name} of a branch's result must be bound outside the branch")
-        if len(first) != len(second) or not all(map(self.alike, first, second)):
-            raise self.error(f"one branch gives {_show(_types(first))} and the other {_show(_types(second))}")
-
-    def alike(self, x: Atom, y: Atom) -> bool:
-        return element_of(x) is element_of(y) and self._sizes.same(shape_of(x), shape_of(y))
+        for results, sizes in sides:
+            if len(results) != len(targets) or not all(
+                _alike(*pair, sizes) for pair in zip(results, targets, strict=True)
+            ):
+                first, second = (_show(_types(results)) for results, _ in sides)
+                raise self.error(f"one branch gives {first} and the other {second}, for {_show(_types(targets))}")
 
     def soac(self, exp: Soac) -> None:
         self.shape(exp.shape)
@@ -231,3 +233,7 @@ def _count_fields(template: str) -> int | None:
     except ValueError:
         return None
     return None if any(map(any, fields)) else len(fields)
+
+
+def _alike(x: Atom, y: Atom, sizes: EqualSizes) -> bool:
+    return element_of(x) is element_of(y) and sizes.same(shape_of(x), shape_of(y))

@@ -212,6 +212,22 @@ def store_vector(c: Call) -> None:
     c.builder.store(vector, pointer, align=c.types[4].literal_value * size)
 
 
+@primitive(lambda condition, pointer, index: pointer.dtype)
+def load_if(c: Call) -> LlvmValue:
+    """A predicated load from global memory, or 0."""
+    width = 8 * _size(c.types[1])
+    condition, address = c.builder.zext(c.args[0], _I32), _place(c, c.args[1], c.args[2])
+    text = f"{{ .reg .pred p; setp.ne.u32 p, $1, 0; mov.b{max(width, 16)} $0, 0; @p ld.global.b{width} $0, [$2]; }}"
+    bits = _asm(c, ir.IntType(max(width, 16)), text, condition, address)
+    return c.builder.bitcast(c.builder.trunc(bits, ir.IntType(width)), c.args[1].type.pointee)
+
+
+def _place(c: Call, pointer: LlvmValue, index: LlvmValue, space: int = _GLOBAL) -> LlvmValue:
+    """The address of an element, as PTX takes it."""
+    element = c.builder.gep(pointer, [index])
+    return c.builder.ptrtoint(c.builder.addrspacecast(element, element.type.pointee.as_pointer(space)), _I64)
+
+
 # Threads
 
 
@@ -260,35 +276,45 @@ def ballot(c: Call) -> LlvmValue:
 # Atomics. All are relaxed: fences give the order.
 
 
-def _place(c: Call) -> tuple[str, LlvmValue]:
+def _cell(c: Call) -> tuple[str, LlvmValue]:
     """The qualifiers and the address for `pointer[index]`, the first two arguments."""
-    local = isinstance(c.types[0], SharedPointer)
-    pointer = c.builder.gep(c.args[0], [c.args[1]], inbounds=True)
-    pointer = c.builder.addrspacecast(pointer, pointer.type.pointee.as_pointer(_SHARED if local else _GLOBAL))
-    return "relaxed.cta.shared" if local else "relaxed.gpu.global", c.builder.ptrtoint(pointer, _I64)
+    if isinstance(c.types[0], SharedPointer):
+        return "relaxed.cta.shared", _place(c, c.args[0], c.args[1], _SHARED)
+    return "relaxed.gpu.global", _place(c, c.args[0], c.args[1])
 
 
-def _atomic(name: str, suffix: Callable[[str], str]) -> _Emit:
+def _update(name: str, suffix: Callable[[str], str]) -> _Emit:
+    """With no result, for which the thread would have to wait."""
+
+    def emit(c: Call) -> None:
+        where, address = _cell(c)
+        _asm(
+            c, ir.VoidType(), f"red.{where}.{name}.{suffix(_ptx_type(c.types[0].dtype))} [$0], $1;", address, c.args[2]
+        )
+
+    return _gives_nothing(emit)
+
+
+def _exchange(instruction: str) -> _Emit:
     def emit(c: Call) -> LlvmValue:
-        (where, address), values = _place(c), c.args[2:]
+        (where, address), values = _cell(c), c.args[2:]
         operands = ", ".join(f"${2 + j}" for j in range(len(values)))
-        text = f"atom.{where}.{name}.{suffix(_ptx_type(c.result))} $0, [$1], {operands};"
+        text = f"atom.{where}.{instruction}{c.result.bitwidth} $0, [$1], {operands};"
         return _asm(c, values[0].type, text, address, *values)
 
     return _gives_element(emit)
 
 
-atomic_add = _atomic("add", lambda type: type.replace("s", "u"))
-atomic_min, atomic_max, atomic_wrap = (_atomic(name, str) for name in ("min", "max", "inc"))
-atomic_and, atomic_or, atomic_xor, atomic_exchange, atomic_cas = (
-    _atomic(name, lambda type: "b" + type[1:]) for name in ("and", "or", "xor", "exch", "cas")
-)
+atomic_add = _update("add", lambda type: type.replace("s", "u"))
+atomic_min, atomic_max = _update("min", str), _update("max", str)
+atomic_and, atomic_or, atomic_xor = (_update(name, lambda type: "b" + type[1:]) for name in ("and", "or", "xor"))
+atomic_wrap, atomic_cas = _exchange("inc.u"), _exchange("cas.b")
 
 
 @_gives_nothing
 def atomic_cas_pair(c: Call) -> None:
     """`atomic_cas_pair(memory, i, seen, expected0, expected1, new0, new1)`: 128 bits, into the registers `seen`."""
-    where, address = _place(c)
+    where, address = _cell(c)
     text = (
         "{ .reg .b128 expected, new, seen; mov.b128 expected, {$3, $4}; mov.b128 new, {$5, $6}; "
         f"atom.{where}.cas.b128 seen, [$2], expected, new; mov.b128 {{$0, $1}}, seen; }}"
@@ -300,11 +326,11 @@ def atomic_cas_pair(c: Call) -> None:
 
 @_gives_element
 def atomic_load(c: Call) -> LlvmValue:
-    where, address = _place(c)
+    where, address = _cell(c)
     return _asm(c, c.args[0].type.pointee, f"ld.{where}.{_ptx_type(c.result)} $0, [$1];", address)
 
 
 @_gives_nothing
 def atomic_store(c: Call) -> None:
-    where, address = _place(c)
+    where, address = _cell(c)
     _asm(c, ir.VoidType(), f"st.{where}.{_ptx_type(c.types[0].dtype)} [$0], $1;", address, c.args[2])

@@ -12,6 +12,8 @@ if not hasattr(np, "row_stack"):  # numba-cuda 0.30 looks it up on import, and N
 from llvmlite import ir
 from numba import cuda
 from numba.cuda import cgutils, libdevice, types
+from numba.cuda.compiler import _compile_pyfunc_with_fixup
+from numba.cuda.core.compiler_lock import global_compiler_lock
 from numba.cuda.core.imputils import RefType, iternext_impl
 from numba.cuda.cudadecl import registry as typing_registry
 from numba.cuda.cudaimpl import registry as lowering_registry
@@ -121,9 +123,18 @@ lowering_registry.lower("iternext", Span)(iternext_impl(RefType.UNTRACKED)(_span
 
 
 def compile_ptx(source: str, name: str, capability: tuple[int, int]) -> str:
-    """Compile one kernel of a generated module."""
+    """Compile one kernel of a generated module, as `cuda.compile_ptx` does, but never fusing a multiply and an add.
+
+    Fusion repeats cheap expressions in several kernels. Were they rounded differently in each, `y - min(y)` could be
+    negative.
+    """
     module: dict[str, Any] = {"__name__": "kernels"}
     exec(compile(source, f"<{name}>", "exec"), module)
     kernel = module[name]
     options = {"abi_info": {"abi_name": name}, "launch_bounds": kernel.targetoptions["launch_bounds"]}
-    return str(cuda.compile_ptx(kernel.py_func, module["SIGNATURES"][name], cc=capability, **options)[0])
+    with global_compiler_lock:
+        library, _ = _compile_pyfunc_with_fixup(
+            kernel.py_func, module["SIGNATURES"][name], device=False, cc=capability, abi="numba", **options
+        )
+        library._nvvm_options["fma"] = False
+        return str(library.get_asm_str(cc=capability))

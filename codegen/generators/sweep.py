@@ -13,6 +13,7 @@ from soac.codegen.host.env import Stored
 from soac.codegen.host.size import Size
 from soac.codegen.imp import Exp, Load, Memory, Operand, lit, op, smaller
 from soac.codegen.kernel.builder import Kernel
+from soac.codegen.kernel.checks import checking
 from soac.codegen.kernel.thread import Thread
 from soac.codegen.values import Value, fields, split
 from soac.ir.nodes import Index
@@ -97,58 +98,49 @@ def sweep(
 ) -> None:
     """`args` supply the lambda's parameters after the index. Each result is stored `into` its stream, if it has one.
 
-    The rest go to `consume`, with their flat index. It runs in divergent code.
+    The rest go to `consume`, with their flat index, unless a check has failed. It runs in divergent code.
     """
     lane, gap = k.constants.lane, tiling.run * tiling.wave_size
     inputs = {x: Stream.of(k, k.host.stored[x], piece.start) for x in elements.streamed}
 
     def element(position: Exp, slot: Exp, view: Callable[[Stream], Stream], in_run: Exp | None) -> None:
         def shortcut(read: Index) -> Value | None:
-            shift = elements.shifts.get(read.indices)
-            if read.array not in inputs or shift is None:
-                return None
-            stream = inputs[read.array]
-            if not shift:
+            stream, shift = inputs.get(read.array), elements.shifts.get(read.indices)
+            if stream and shift == 0:
                 return view(stream)[slot]
-            return (
-                None
-                if in_run is None or abs(shift) >= tiling.run
-                else _neighbour(
-                    k,
-                    thread,
-                    (in_run + shift >= 0) & (in_run + shift < tiling.run),
-                    view(stream)[slot + shift],
-                    stream[position + shift],
-                )
-            )
+            if not stream or shift is None or in_run is None or abs(shift) >= tiling.run:
+                return None
+            near = (in_run + shift >= 0) & (in_run + shift < tiling.run)
+            return _neighbour(k, near, view(stream)[slot + shift], thread.load(stream[position + shift]))
 
-        flat = k.let(piece.start + position, "index")
-        thread = Thread(k, shortcut)
+        flat, thread = k.let(piece.start + position, "index"), Thread(k, checks, shortcut)
         index = [(i,) for i in _unflatten(k, flat, elements.shape)]
         results = split(thread.call(elements.function, [*index, *(view(x)[slot] for x in args)]), elements.result_types)
         for stream, value in zip(into, results, strict=True):
             if stream:
                 k.set_all(view(stream)[slot], value)
-        consume(flat, tuple(x for stream, value in zip(into, results, strict=True) if not stream for x in value))
+        with k.when(checks.ok):
+            consume(flat, tuple(x for stream, value in zip(into, results, strict=True) if not stream for x in value))
 
-    with k.when(piece.whole):
-        sources, sinks = dict.fromkeys([*inputs.values(), *args]), dict.fromkeys(filter(None, into))
-        held = {stream: stream.in_registers(k, tiling) for stream in sources | sinks}
-        move_runs(k, tiling, "load", [(x, held[x]) for x in sources], lane * tiling.run, gap)
-        with k.unrolled(0, tiling.items) as j:
-            in_run = j % tiling.run if tiling.run > 1 else lit(0)
-            element(lane * tiling.run + j // tiling.run * gap + in_run, j, held.__getitem__, in_run)
-        move_runs(k, tiling, "store", [(x, held[x]) for x in sinks], lane * tiling.run, gap)
-    with k.otherwise(), k.count(piece.begin + lane, piece.end, tiling.wave_size, "position") as position:
-        element(position, position, lambda stream: stream, None)
+    with checking(k, elements.function.body.stms) as checks:
+        with k.when(piece.whole):
+            sources, sinks = dict.fromkeys([*inputs.values(), *args]), dict.fromkeys(filter(None, into))
+            held = {stream: stream.in_registers(k, tiling) for stream in sources | sinks}
+            move_runs(k, tiling, "load", [(x, held[x]) for x in sources], lane * tiling.run, gap)
+            with k.unrolled(0, tiling.items) as j:
+                in_run = j % tiling.run if tiling.run > 1 else lit(0)
+                element(lane * tiling.run + j // tiling.run * gap + in_run, j, held.__getitem__, in_run)
+            move_runs(k, tiling, "store", [(x, held[x]) for x in sinks], lane * tiling.run, gap)
+        with k.otherwise(), k.count(piece.begin + lane, piece.end, tiling.wave_size, "position") as position:
+            element(position, position, lambda stream: stream, None)
 
 
-def _neighbour(k: Kernel, thread: Thread, in_run: Exp, held: Value, stored: Value) -> Value:
+def _neighbour(k: Kernel, in_run: Exp, held: Value, stored: Value) -> Value:
     """An element beside the thread's own. Unrolling decides `in_run`, so only those past a run's ends are loaded."""
     value = k.variables([lit(0, x.type) for x in held], "neighbour")
     with k.when(in_run):
         k.set_all(value, held)
-    with k.otherwise(), k.when(thread.ok):
+    with k.otherwise():
         k.set_all(value, stored)
     return value
 

@@ -118,8 +118,10 @@ def _runs(steps: Sequence[Elements], others: Sequence[Scalar], most: int, choice
     widest = max(
         (type.size for type in (*others, *(t for step in steps for t in step.input_types))), default=VECTOR_BYTES
     )
-    run = 1 if any(step.scattered for step in steps) else min(VECTOR_BYTES // widest, 1 << most.bit_length() - 1)
-    return run, next(runs for runs in choices if run * runs <= most)
+    longest = 1 if any(step.scattered for step in steps) else VECTOR_BYTES // widest
+    options = [(run, runs) for run in (16, 8, 4, 2, 1) for runs in choices if run <= longest and run * runs <= most]
+    # Narrower vectors are worth it only for a much larger tile.
+    return next((run, runs) for run, runs in options if 3 * run * runs >= 2 * max(a * b for a, b in options))
 
 
 def _bytes(types: Sequence[Scalar]) -> int:

@@ -1,24 +1,23 @@
-"""Lower the IR's scalar statements to what one thread does.
-
-A thread whose check fails records that and carries on, so that it strands no barrier and keeps no lock. Until the end
-of that lambda it reads no array, and what it computes is never seen.
-"""
+"""Lower the IR's scalar statements to what one thread does."""
 
 from collections.abc import Callable, Sequence
 from pathlib import PurePath
 
 from soac.codegen.host.env import Stored
 from soac.codegen.host.size import Size
-from soac.codegen.imp import TRUE, Exp, Load, Ref, lit
+from soac.codegen.imp import Exp, Load, lit
 from soac.codegen.kernel.builder import Kernel
+from soac.codegen.kernel.checks import Checks, checking
 from soac.codegen.kernel.operators import Combine
-from soac.codegen.kernel.packing import pack
 from soac.codegen.scalars import lower_apply, lower_cast
 from soac.codegen.values import Value, constant, fields, split
 from soac.ir.errors import CompileError, Location
 from soac.ir.nodes import Apply, Assert, Body, Cast, If, Index, Lambda, Monoid, Stm
-from soac.ir.types import U64, Atom, Const, Var, element_of
+from soac.ir.types import Atom, Const, Var, element_of
 from soac.runtime import plan
+
+_DEEPEST = 80
+"""Python, and so Numba, takes 100 levels of indentation, and the kernel around the user's code needs some."""
 
 
 def scalar(k: Kernel, x: Atom) -> Value:
@@ -35,8 +34,7 @@ def scalar(k: Kernel, x: Atom) -> Value:
             elif x in host.stored:
                 k.scalars[x] = k.lets(place(k, host.stored[x], lit(0)), x.name)
             else:
-                thread = Thread(k)
-                thread.run(host.recipe([x], lambda y: y in k.scalars or y in host.values or y in host.stored))
+                thread = run(k, host.recipe([x], lambda y: y in k.scalars or y in host.values or y in host.stored))
                 k.scalars |= {y: value for y, value in thread.values.items() if y in host.deferred}
     return k.scalars[x]
 
@@ -60,7 +58,20 @@ def offset_of(k: Kernel, array: Stored, indices: Sequence[Exp]) -> Exp:
 def operator(k: Kernel, op: Monoid) -> Combine:
     """An operator of the IR as a function on rows of fields."""
     types = [element_of(x) for x in op.combine.params]
-    return lambda left, right: Thread(k).call(op.combine, split((*left, *right), types))
+
+    def combine(left: Value, right: Value) -> Value:
+        with checking(k, op.combine.body.stms) as checks:
+            return Thread(k, checks).call(op.combine, split((*left, *right), types))
+
+    return combine
+
+
+def run(k: Kernel, stms: Sequence[Stm]) -> "Thread":
+    """Run statements once. The result has their values."""
+    with checking(k, stms) as checks:
+        thread = Thread(k, checks)
+        thread.run(stms)
+    return thread
 
 
 def neutral(k: Kernel, op: Monoid) -> Value:
@@ -70,11 +81,13 @@ def neutral(k: Kernel, op: Monoid) -> Value:
 class Thread:
     """One run of a lambda. `shortcut` may supply an array's element in a cheaper way than by its indices."""
 
-    def __init__(self, k: Kernel, shortcut: Callable[[Index], Value | None] = lambda _: None) -> None:
+    def __init__(self, k: Kernel, checks: Checks, shortcut: Callable[[Index], Value | None] = lambda _: None) -> None:
         self.k = k
         self.shortcut = shortcut
         self.values: dict[Var, Value] = {}
-        self.ok: Exp = TRUE
+        self.checks = checks
+        self._checked = False
+        self._depth = 0
         self._line: tuple[str, int] | None = None
 
     def __getitem__(self, x: Atom) -> Value:
@@ -109,10 +122,12 @@ class Thread:
             case Index():
                 return self._read(exp)
             case Assert():
-                self._check(exp, stm.location)
+                site = plan.Site(exp.failure, stm.location, tuple(element_of(x) for x in exp.values))
+                self.checks.check(self[exp.condition][0], site, [self[x] for x in exp.values])
+                self._checked = True
                 return ()
             case If():
-                return self._branch(exp, stm.targets)
+                return self._branch(exp, stm)
         raise CompileError(
             "a combinator or array operation inside another is not supported yet",
             stm.location,
@@ -121,36 +136,22 @@ class Thread:
 
     def _read(self, exp: Index) -> Value:
         k, array = self.k, self.k.host.stored[exp.array]
-        element = self.shortcut(exp) or place(k, array, offset_of(k, array, [self[i][0] for i in exp.indices]))
-        if self.ok == TRUE:
-            return element
-        result = k.variables([lit(0, x.type) for x in element], exp.array.name)
-        with k.when(self.ok):
-            k.set_all(result, element)
-        return result
+        return self.shortcut(exp) or self.load(place(k, array, offset_of(k, array, [self[i][0] for i in exp.indices])))
 
-    def _check(self, exp: Assert, location: Location | None) -> None:
-        k, record, (holds,) = self.k, self.k.failure_record(), self[exp.condition]
-        site = plan.Site(exp.failure, location, tuple(element_of(x) for x in exp.values))
-        k.host.sites.append(site)
-        with k.when(self.ok & ~holds):
-            first = k.effect("atomic_cas", U64, record, 0, lit(0, U64), lit(len(k.host.sites), U64))
-            with k.when(first.eq(0)):
-                for position, x in enumerate(exp.values, 1):
-                    k.set(record[position], *pack(self[x], U64))
-        self.ok = k.let(self.ok & holds, "ok")
+    def load(self, element: Sequence[Load]) -> Value:
+        """Read memory, unless a check that may guard the read has failed."""
+        return self.checks.load(element) if self._checked else tuple(element)
 
-    def _branch(self, exp: If, targets: Sequence[Var]) -> Value:
-        k, before = self.k, self.ok
-        results: list[Ref] = [k.variable(lit(0, t), x.name) for x in targets for t in fields(element_of(x))]
-        ok = k.variable(before, "ok")
-        checked = False
-        for side, body in ((k.when(self[exp.condition][0]), exp.then), (k.otherwise(), exp.otherwise)):
-            self.ok = before
-            with side:
-                k.set_all(results, self._body(body))
-                if self.ok is not before:
-                    k.set(ok, self.ok)
-                    checked = True
-        self.ok = k.let(ok, "ok") if checked else before
-        return tuple(results)
+    def _branch(self, exp: If, stm: Stm) -> Value:
+        if self._depth == _DEEPEST:
+            message = f"more than {_DEEPEST} branches or early returns are nested here"
+            raise CompileError(message, stm.location, "use a table, indexed by the value")
+        k = self.k
+        results = tuple(k.variable(lit(0, t), x.name) for x in stm.targets for t in fields(element_of(x)))
+        self._depth += 1
+        with k.when(self[exp.condition][0]):
+            k.set_all(results, self._body(exp.then))
+        with k.otherwise():
+            k.set_all(results, self._body(exp.otherwise))
+        self._depth -= 1
+        return results

@@ -4,7 +4,7 @@ An array is inlined if it is light (`iota`, `replicate`, a slice, a cast), or if
 element once. Dead code removal then drops the map, unless something still needs the array whole.
 """
 
-from collections import defaultdict
+from collections import ChainMap, defaultdict
 from collections.abc import Sequence
 
 from soac.compiler.cost import cost
@@ -13,7 +13,7 @@ from soac.compiler.uses import Use, uses
 from soac.ir.builder import Builder
 from soac.ir.nodes import Hist, Index, Lambda, Map, Program, Scatter, Stm
 from soac.ir.traverse import Rewriter, names_of, rebuild, walk
-from soac.ir.types import Var
+from soac.ir.types import Atom, Var
 
 _LIGHT = 8
 
@@ -25,23 +25,35 @@ def inline(program: Program) -> Program:
 class _Inliner(Rewriter):
     def __init__(self, program: Program) -> None:
         super().__init__(Builder(names_of(program)))
-        self.elements: dict[Var, Lambda] = {}
+        self.elements: dict[Var, tuple[Lambda, int]] = {}
+        """For each array to inline, a lambda and which of its results is the element."""
+        self.calls: ChainMap[tuple[int, tuple[Atom, ...]], tuple[Atom, ...]] = ChainMap()
         self.uses: defaultdict[Var, list[Use]] = defaultdict(list)
         for use in uses(program.body.stms, program.body.results):
             self.uses[use.array].append(use)
 
+    def function(self, function: Lambda) -> Lambda:
+        self.calls = self.calls.new_child()
+        rewritten = super().function(function)
+        self.calls = self.calls.parents
+        return rewritten
+
     def stm(self, stm: Stm) -> None:
         exp = rebuild(stm.exp, self.atom, self.function)
         if isinstance(exp, Index) and exp.array in self.elements:
-            self.alias(stm.targets, Rewriter(self.builder, rename=True).call(self.elements[exp.array], exp.indices))
+            function, position = self.elements[exp.array]
+            if (call := (id(function), exp.indices)) not in self.calls:
+                self.calls[call] = Rewriter(self.builder, rename=True).call(function, exp.indices)
+            self.alias(stm.targets, [self.calls[call][position]])
             return
         targets = self.keep(stm, exp)
-        if isinstance(exp, Map):
-            sole = _has_one_reader([use for x in stm.targets for use in self.uses[x]])
+        if isinstance(exp, Map) and _has_one_reader([use for x in stm.targets for use in self.uses[x]]):
+            self.elements |= {x: (exp.body, position) for position, x in enumerate(targets)}
+        elif isinstance(exp, Map):
             for target in targets:
-                element = Lambda(exp.body.params, prune(exp.body.body, [x is target for x in targets]))
-                if sole or _is_light(element.body.stms):
-                    self.elements[target] = element
+                element = prune(exp.body.body, [x is target for x in targets])
+                if _is_light(element.stms):
+                    self.elements[target] = Lambda(exp.body.params, element), 0
 
 
 def _is_light(stms: Sequence[Stm]) -> bool:

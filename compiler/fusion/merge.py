@@ -16,10 +16,14 @@ from soac.compiler.uses import uses
 from soac.ir.builder import Builder
 from soac.ir.nodes import Body, If, Map, Program, Reduce, Scan, Soac, Stm
 from soac.ir.traverse import can_fail, free_vars, names_of
-from soac.ir.types import Var
+from soac.ir.types import Var, element_of
 
 _MOST_UNRELATED = 16
 """Beyond this many results, independent work gains little from one launch and costs registers and parameters."""
+_MOST_INPUTS = 32
+"""Each array that a loop reads takes a parameter, and registers for its vectors."""
+_MOST_SCAN_BYTES = 16
+"""A scan's tile shrinks as its state grows, and look-back then limits its speed."""
 
 
 def merge(program: Program, *, unrelated: bool) -> Program:
@@ -33,6 +37,8 @@ class _Node:
     """By position in the body."""
     leader: Soac | None
     """The member that decides the kind of loop, if this is a loop that others may join."""
+    outputs: set[Var]
+    inputs: set[Var] = field(default_factory=set)
     beside: set[_Node] = field(default_factory=set)
     """The nodes whose arrays it reads at its own index."""
     after: set[_Node] = field(default_factory=set)
@@ -63,19 +69,25 @@ def _latest_first(nodes: set[_Node]) -> list[_Node]:
 def _compatible(a: _Node, b: _Node) -> bool:
     if a.leader is None or b.leader is None or a.leader.shape != b.leader.shape or a in b.after or b in a.after:
         return False
-    if (
-        a not in b.beside
-        and sum(len(stm.targets) for node in (a, b) for stm in node.members.values()) > _MOST_UNRELATED
-    ):
+    if len(_inputs(a, b)) > _MOST_INPUTS:
+        return False
+    results = (x for node in (a, b) for stm in node.members.values() for x in stm.targets)
+    if a not in b.beside and len(list(results)) > _MOST_UNRELATED:
         return False
     match a.leader, b.leader:
         case (Scan(), Reduce()) | (Reduce(), Scan()):
             return False
         case Scan() as x, Scan() as y:
-            stms = _Node(a.members | b.members, None).stms()
+            stms = [stm for _, stm in sorted((a.members | b.members).items())]
             chained = any(isinstance(stm.exp, Scan) for stm in after_scan(stms))
-            return (x.exclusive, x.reverse) == (y.exclusive, y.reverse) and not chained
+            state = sum(element_of(z).size for stm in stms if isinstance(stm.exp, Scan) for z in stm.exp.op.neutral)
+            return (x.exclusive, x.reverse) == (y.exclusive, y.reverse) and not chained and state <= _MOST_SCAN_BYTES
     return True
+
+
+def _inputs(a: _Node, b: _Node) -> set[Var]:
+    """The arrays that one loop for both would read."""
+    return (a.inputs - b.outputs) | (b.inputs - a.outputs)
 
 
 class _Graph:
@@ -86,10 +98,11 @@ class _Graph:
         self.last_check: _Node | None = None
 
     def add(self, position: int, stm: Stm) -> _Node:
-        node = _Node({position: stm}, stm.exp if isinstance(stm.exp, Map | Reduce | Scan) else None)
+        node = _Node({position: stm}, stm.exp if isinstance(stm.exp, Map | Reduce | Scan) else None, set(stm.targets))
         aligned: dict[Var, bool] = {}
         for use in uses([stm]) if node.leader else ():
             aligned[use.array] = use.aligned and aligned.get(use.array, True)
+        node.inputs = set(aligned)
         for x in free_vars(stm.exp):
             if x in self.producers:
                 (node.beside if aligned.get(x) else node.after).add(self.producers[x])
@@ -119,6 +132,8 @@ class _Graph:
     def contract(self, a: _Node, b: _Node) -> _Node:
         """Let `a` take in `b`."""
         a.members |= b.members
+        a.inputs = _inputs(a, b)
+        a.outputs |= b.outputs
         a.leader = b.leader if isinstance(a.leader, Map) else a.leader
         a.beside, a.after = (a.beside | b.beside) - {a, b}, a.after | b.after
         self.producers |= {x: a for stm in b.members.values() for x in stm.targets}

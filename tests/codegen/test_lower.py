@@ -1,6 +1,8 @@
 """The host's plan: where scalars are computed, and how long memory is held."""
 
 import importlib.util
+import re
+import runpy
 
 import numpy as np
 import pytest
@@ -95,3 +97,64 @@ def test_the_oldest_and_newest_architectures_assemble(arch):
 def test_what_cannot_be_deterministic_is_refused():
     with pytest.raises(soac.CompileError, match="deterministic scan"):
         soac.jit(lambda x: soac.scan(np.add, 0, x), deterministic=True, device="vgpu")(np.ones(3))
+
+
+def test_no_multiplication_is_left_for_the_assembler_to_fuse():
+    """`y` is computed in both kernels. If one fused it with the subtraction, the root could be of a negative."""
+
+    def f(x, s):
+        y = x * s
+        return np.sqrt(y - soac.reduce(np.minimum, np.inf, y))
+
+    for dtype in ("f32", "f64"):
+        ptx = soac.jit(f).lower(signature=f"{dtype}[n], {dtype}").ptx
+        assert f"mul.rn.{dtype}" in ptx
+        assert not re.search(r"\b(fma\.|(mul|add|sub)\.f)", ptx)
+
+
+def test_scalars_read_from_temporaries_do_not_keep_them_alive(gpu):
+    def lasts(x):
+        s = 0
+        for _ in range(4):
+            x = soac.scan(np.add, 0, x)
+            s = s + x[-1]
+        return s
+
+    x = np.ones(2**14, np.int64)
+    with soac.profile() as profile:
+        got = soac.jit(lasts)(soac.to_device(x))
+    same(got, soac.jit(lasts, device="python")(x))
+    assert profile.peak_bytes < 2.1 * x.nbytes
+
+
+def test_a_scalar_recurrence_is_not_replayed_from_its_start():
+    def f(x):
+        s = np.float32(1)
+        for _ in range(40):
+            s = s / 2 + total(x * s)
+        return s
+
+    assert max(len(kernel.params) for kernel in soac.jit(f).lower(signature="f32[n]").program.kernels) < 20
+
+
+def test_the_host_checks_its_own_part_of_a_check_on_the_device(gpu):
+    @soac.jit
+    def f(x, k):
+        if k == 7:
+            return x[0]
+        if not ((k >= 0) & (x[0] > 0)):
+            raise AssertionError(f"bad {x[0]}")
+        return total(soac.scan(np.add, 0, soac.iota(k))[::-1])
+
+    with pytest.raises(AssertionError, match="bad 1"):
+        f(np.ones(2, int), -100_000)
+    with pytest.raises(AssertionError, match="bad 0"):
+        f(np.zeros(2, int), 3)
+    same(f(np.ones(2, int), 3), np.int64(4))
+
+
+def test_branches_nested_too_deeply_are_refused(tmp_path):
+    steps = "".join(f"    if v < {j}:\n        return np.sin(v + {j})\n" for j in range(90))
+    (path := tmp_path / "ladder.py").write_text(f"import numpy as np\ndef ladder(v):\n{steps}    return v\n")
+    with pytest.raises(soac.CompileError, match=r"ladder.py:\d+: more than 80"):
+        soac.jit(soac.map, device="vgpu")(runpy.run_path(path)["ladder"], np.ones(3))

@@ -92,3 +92,14 @@ def test_sorted_input_needs_few_global_atomics():
     _, launch = launches(f, np.arange(N, dtype=np.int32) // 4096)
     assert launch.kind == "hist_global"
     assert launch.counters.global_atomics <= N // 16
+
+
+def test_a_checked_gather_has_no_branch_between_its_loads():
+    ptx = soac.jit(lambda x, i: x[i]).lower(signature="f32[n], i32[m]").ptx
+    assert max(block.count("@p ld.global") for block in re.split(r"\bbra\b", ptx)) == 16
+
+
+def test_global_updates_do_not_wait_for_a_result():
+    ptx = soac.jit(lambda i: soac.hist(np.add, 0, 2**20, i, 1)).lower(signature="i32[n]").ptx
+    assert "red.relaxed.gpu.global.add" in ptx
+    assert "atom." not in ptx

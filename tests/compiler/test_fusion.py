@@ -105,3 +105,35 @@ def test_a_long_chain_needs_no_deep_recursion():
         return x
 
     assert (loops(chain), occurrences("add", chain)) == (["Map"], 500)
+
+
+def test_maps_of_several_results_are_inlined_once():
+    def rounds(a, b):
+        for _ in range(10):
+            a, b = soac.map(lambda p, q: (np.sin(p), q) if p > q else (q, np.cos(p)), a[::-1], b[::-1])
+        return a, b
+
+    assert occurrences("sin", rounds) == 10
+
+
+def test_overlapping_windows_do_not_repeat_dear_work():
+    def windows(x, y):
+        e = np.exp(x)
+        return soac.tabulate((len(x) // 2,) * 2, lambda i, j: e[i + j])
+
+    assert loops(windows) == ["Map", "Map"]
+
+
+def test_lengths_made_equal_inside_a_branch_count_there_only():
+    def f(x, y, flag):
+        return (total(x * y) + total(y * y), y * 2) if flag else (np.float32(0), y)
+
+    program = optimised(f, "f32[n], f32[m], bool")
+    soac.ir.typecheck(program)
+    assert loops(f, "f32[n], f32[m], bool").count("Reduce") == 1
+    assert soac.ir.interpret(program, np.ones(2, "f4"), np.ones(3, "f4"), False)[1].shape == (3,)
+
+
+def test_a_loop_reads_a_bounded_number_of_arrays():
+    kernels = soac.jit(lambda *xs: sum(xs)).lower(signature=", ".join(["f32[n]"] * 520)).program.kernels
+    assert max(len(kernel.params) for kernel in kernels) <= 40
