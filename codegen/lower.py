@@ -10,10 +10,12 @@ from soac.codegen.generators.scan import generate_scan
 from soac.codegen.generators.scatter import generate_scatter
 from soac.codegen.host.env import HostEnv, Stored
 from soac.codegen.host.size import Size
+from soac.codegen.kernel.builder import Kernel
 from soac.codegen.scalar_code import ScalarCode
+from soac.codegen.values import Value, split
 from soac.compiler.uses import uses
 from soac.ir.builder import Builder, Names
-from soac.ir.nodes import Body, Hist, If, Map, Program, Reduce, Scan, Scatter, Soac, Stm, Update
+from soac.ir.nodes import Assert, Body, Hist, If, Map, Program, Reduce, Scan, Scatter, Soac, Stm, Update
 from soac.ir.traverse import contains, free_vars
 from soac.ir.types import Const, Var, element_of, shape_of
 from soac.runtime import plan
@@ -51,6 +53,10 @@ class _Lowering:
             if isinstance(stm.exp, Soac):
                 self.scalars.fetch(stm.exp.shape)
                 self.scalars.settle(x for x, last in last_use.items() if last > position)
+                rest = Body(body.stms[position + 1 :], body.results)
+                if isinstance(stm.exp, Reduce) and _is_epilogue(stm, rest):
+                    self._reduce_and_finish(stm, stm.exp, rest)
+                    break
                 self._combinator(stm, stm.exp, _expendable(body, position))
             elif isinstance(stm.exp, If) and (contains([stm], Soac) or any(map(shape_of, stm.targets))):
                 self._branch(stm, stm.exp)
@@ -92,6 +98,20 @@ class _Lowering:
                 generate_scatter(host, exp, results, stm.location)
         host.stored.update(zip(stm.targets, results, strict=True))
 
+    def _reduce_and_finish(self, stm: Stm, exp: Reduce, rest: Body) -> None:
+        """The thread that has the total goes on to the body's end, so that a mean is one launch."""
+        results = [self.host.allocate_for(x) for x in stm.targets]
+
+        def finish(k: Kernel, total: Value) -> None:
+            folds = stm.targets[: len(exp.op.neutral)]
+            k.scalars |= zip(folds, split(total, [element_of(x) for x in folds]), strict=True)
+            self.host.stored.update(zip(stm.targets, results, strict=True))
+            for scalar in rest.stms:
+                self.scalars.add(scalar)
+            self.scalars.store_in(k, [x for x in rest.results if not shape_of(x)])
+
+        generate_reduce(self.host, exp, results, stm.location, finish)
+
     def _branch(self, stm: Stm, exp: If) -> None:
         host = self.host
         self.scalars.fetch([exp.condition, *(size for x in stm.targets for size in shape_of(x))])
@@ -106,6 +126,13 @@ class _Lowering:
         host.stored.update(
             {x: Stored(name, element_of(x), shape_of(x)) for x, name in zip(stm.targets, names, strict=True)}
         )
+
+
+def _is_epilogue(reduce: Stm, rest: Body) -> bool:
+    """Whether what follows is scalar code that cannot fail, and reads no array that other groups are still writing."""
+    arrays = {use.array for use in uses(rest.stms)}
+    scalars = not any(shape_of(x) for stm in rest.stms for x in stm.targets)
+    return scalars and not contains(rest.stms, Soac, Assert) and arrays.isdisjoint(reduce.targets)
 
 
 def _expendable(body: Body, position: int) -> list[Var]:

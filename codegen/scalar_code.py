@@ -11,7 +11,7 @@ from functools import partial
 from soac.codegen.host.env import HostEnv, Stored
 from soac.codegen.host.size import Size
 from soac.codegen.imp import lit
-from soac.codegen.kernel.builder import KernelAttrs, kernel
+from soac.codegen.kernel.builder import Kernel, KernelAttrs, kernel
 from soac.codegen.kernel.thread import place, run
 from soac.ir.nodes import Apply, Assert, Body, Cast, If, Stm
 from soac.ir.traverse import can_fail, free_vars
@@ -28,7 +28,9 @@ class ScalarCode:
         self._checks: list[Stm] = []
 
     def _needs_device(self, x: Atom) -> bool:
-        return isinstance(x, Var) and x not in self.host.values and (x in self.host.stored or x in self._on_device)
+        """A scalar that is stored only because it is a result may still be one that the host can compute."""
+        given = x in self.host.stored and x not in self.host.deferred
+        return isinstance(x, Var) and x not in self.host.values and (given or x in self._on_device)
 
     def add(self, stm: Stm) -> None:
         self.host.defer(stm)
@@ -76,7 +78,7 @@ class ScalarCode:
                 inputs = {y for stm in host.recipe([x], self._at_hand) for y in free_vars(stm.exp) if y in host.stored}
                 temporaries = [host.stored[y] for y in inputs if not host.stored[y].borrowed]
                 due += [x] * (len(temporaries) > _MOST_GATHERED or any(stored.shape for stored in temporaries))
-        host.stored.update(zip(due, self.store(due), strict=True))
+        self.store(due)
 
     def fetch(self, wanted: Sequence[Atom]) -> None:
         """Make sure that the host has these scalars."""
@@ -90,22 +92,22 @@ class ScalarCode:
 
     def store(self, wanted: Sequence[Atom] = ()) -> list[Stored]:
         """Run the checks that are waiting, and put these scalars in buffers that are no argument's."""
-        host, checks, self._checks = self.host, self._checks, []
-        places = {
-            x: host.stored[x] for x in wanted if isinstance(x, Var) and x in host.stored and not host.stored[x].borrowed
-        }
-        missing: dict[Atom, Stored] = {
-            x: host.allocate_for(x if isinstance(x, Var) else Var("constant", x.type))
-            for x in dict.fromkeys(wanted)
-            if x not in places
-        }
-        if checks or missing:
-            with kernel(host, "scalars", KernelAttrs(Size(1), 1), "Compute and check scalars.") as k:
-                # One run for all, in order: a read must not come before the check that guards it.
-                thread = run(k, host.recipe(missing, self._at_hand, checks))
-                for x, stored in missing.items():
-                    k.set_all(place(k, stored, lit(0)), thread[x])
-        return [missing[x] if x in missing or not isinstance(x, Var) else places[x] for x in wanted]
+        if self._checks or self._missing(wanted):
+            with kernel(self.host, "scalars", KernelAttrs(Size(1), 1), "Compute and check scalars.") as k:
+                self.store_in(k, wanted)
+        return [self.host.stored[x] for x in wanted]
+
+    def store_in(self, k: Kernel, wanted: Sequence[Atom]) -> None:
+        """The same, by one thread of a kernel that is being written."""
+        host, missing, checks, self._checks = self.host, self._missing(wanted), self._checks, []
+        # One run for all, in order: a read must not come before the check that guards it.
+        thread = run(k, host.recipe(missing, self._at_hand, checks))
+        for x, value in [(x, thread[x]) for x in missing]:
+            host.stored[x] = host.allocate_for(x)
+            k.set_all(place(k, host.stored[x], lit(0)), value)
+
+    def _missing(self, wanted: Sequence[Atom]) -> list[Atom]:
+        return [x for x in dict.fromkeys(wanted) if x not in self.host.stored or self.host.stored[x].borrowed]
 
     def _run(self, stm: Stm) -> None:
         """Plan a statement whose operands the host has."""

@@ -7,7 +7,7 @@ A commutative operator takes elements as they are loaded. Otherwise each wave ow
 turns each round in shared memory.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from soac.codegen.generators.stage import Chunk, stage
 from soac.codegen.generators.sweep import Piece, Stream, each_piece, sweep
@@ -27,7 +27,14 @@ from soac.ir.types import I32, Scalar, element_of
 _MOST_GROUPS = 4096
 
 
-def generate_reduce(host: HostEnv, exp: Reduce, results: Sequence[Stored], location: Location | None) -> None:
+def generate_reduce(
+    host: HostEnv,
+    exp: Reduce,
+    results: Sequence[Stored],
+    location: Location | None,
+    finish: Callable[[Kernel, Value], None] = lambda k, total: None,
+) -> None:
+    """`finish` is given the total, in the one thread that has it."""
     width, count = len(exp.op.neutral), host.count(exp.shape)
     order = (_AnyOrder if exp.op.commutative else _InOrder)(host, exp, results[width:])
     groups = host.let(count.ceil_div(order.tiling.tile).at_least(1).at_most(_MOST_GROUPS), "groups")
@@ -45,7 +52,9 @@ def generate_reduce(host: HostEnv, exp: Reduce, results: Sequence[Stored], locat
         whole = group_reduce(k, optional(k, combine), _fold_board(k, board, combine))
         with k.when(c.local_id.eq(0)):
             places = [field for x in results[:width] for field in place(k, x, lit(0))]
-            k.set_all(places, optional(k, combine)((TRUE, *neutral(k, exp.op)), whole)[1:])
+            result = k.lets(optional(k, combine)((TRUE, *neutral(k, exp.op)), whole)[1:], "result")
+            k.set_all(places, result)
+            finish(k, result)
 
 
 class _AnyOrder:

@@ -40,7 +40,7 @@ class HostEnv:
         self.sites: list[plan.Site] = []
         self.values: ChainMap[Var, plan.Term] = ChainMap()
         """The scalars that the host has."""
-        self.stored: ChainMap[Var, Stored] = ChainMap()
+        self.stored: ChainMap[Atom, Stored] = ChainMap()
         self.deferred: dict[Var, Stm] = {}
         """The scalars that whoever needs them must compute."""
         self._order: dict[int, int] = {}
@@ -80,10 +80,10 @@ class HostEnv:
         self.steps.append(plan.Allocate(name := self.names.fresh(hint), nbytes.term))
         return name
 
-    def allocate_for(self, x: Var) -> Stored:
-        """Dense memory for a variable."""
-        element, shape = element_of(x), shape_of(x)
-        return Stored(self.allocate(self.count(shape) * element.size, x.name), element, shape)
+    def allocate_for(self, x: Atom) -> Stored:
+        """Dense memory for a value."""
+        element, shape, hint = element_of(x), shape_of(x), x.name if isinstance(x, Var) else "constant"
+        return Stored(self.allocate(self.count(shape) * element.size, hint), element, shape)
 
     @contextmanager
     def scope(self) -> Iterator[list[plan.Step]]:

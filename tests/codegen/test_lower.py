@@ -142,8 +142,8 @@ def test_the_host_checks_its_own_part_of_a_check_on_the_device(gpu):
     def f(x, k):
         if k == 7:
             return x[0]
-        if not ((k >= 0) & (x[0] > 0)):
-            raise AssertionError(f"bad {x[0]}")
+        first = x[0]
+        assert (k >= 0) & (first > 0), f"bad {first}"
         return total(soac.scan(np.add, 0, soac.iota(k))[::-1])
 
     with pytest.raises(AssertionError, match="bad 1"):
@@ -158,3 +158,17 @@ def test_branches_nested_too_deeply_are_refused(tmp_path):
     (path := tmp_path / "ladder.py").write_text(f"import numpy as np\ndef ladder(v):\n{steps}    return v\n")
     with pytest.raises(soac.CompileError, match=r"ladder.py:\d+: more than 80"):
         soac.jit(soac.map, device="vgpu")(runpy.run_path(path)["ladder"], np.ones(3))
+
+
+def test_results_that_follow_a_reduction_are_right(gpu, rng):
+    @soac.jit
+    def f(x, scale):
+        mean = total(x) // len(x)
+        squares = (x - mean) ** 2
+        spread = total(squares)
+        return mean, spread * scale if spread > 9 else mean, squares, len(x), scale, 7
+
+    x = rng.integers(0, 99, 5000)
+    mean = x.sum() // len(x)
+    squares = (x - mean) ** 2
+    same(f(soac.to_device(x), soac.to_device(np.int64(3))), (mean, squares.sum() * 3, squares, 5000, 3, 7))

@@ -103,3 +103,8 @@ def test_global_updates_do_not_wait_for_a_result():
     ptx = soac.jit(lambda i: soac.hist(np.add, 0, 2**20, i, 1)).lower(signature="i32[n]").ptx
     assert "red.relaxed.gpu.global.add" in ptx
     assert "atom." not in ptx
+
+
+def test_a_mean_is_one_launch(rng):
+    mean = soac.jit(lambda x: soac.reduce(np.add, 0, x) / len(x))
+    assert [launch.kind for launch in launches(mean, rng.random(N, dtype=np.float32))] == ["reduce"]

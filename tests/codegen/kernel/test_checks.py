@@ -1,0 +1,38 @@
+"""A check that fails in a kernel is the error that is raised, and nothing is read out of bounds."""
+
+import numpy as np
+import pytest
+from compare import same
+
+import soac
+
+
+def test_checked_gathers_of_every_width(gpu, rng):
+    tables = [rng.integers(0, 3, 50).astype(dtype) for dtype in ("?", "i1", "f2", "f4", "u8", "c16")]
+    gather = soac.jit(lambda tables, index: soac.map(lambda i: tuple([table[i] for table in tables]), index))
+    index = rng.integers(-50, 50, 3001)
+    same(gather(tables, index), [table[index] for table in tables])
+    for position in (5, 3000):
+        with pytest.raises(IndexError, match=r"index -9000000000 .* size 50"):
+            gather(tables, np.where(np.arange(3001) == position, -9_000_000_000, index))
+
+
+def positive_sum(a, b):
+    assert b != 0 or a == 0
+    return a + b
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x, i: soac.reduce(positive_sum, 0, x[i], commutative=True),
+        lambda x, i: soac.scan(positive_sum, 0, x[i]),
+        lambda x, i: soac.hist(positive_sum, 0, 1, i * 0, x[i]),
+    ],
+    ids=["reduce", "scan", "hist"],
+)
+def test_garbage_from_a_failed_read_raises_nothing_of_its_own(gpu, f):
+    index = np.zeros(9001, int)
+    index[4321] = 77
+    with pytest.raises(IndexError, match="77"):
+        soac.jit(f)(np.ones(3, np.int32), index)
