@@ -17,7 +17,7 @@ from soac.tracing.locations import located, refusal
 from soac.tracing.table import rule
 from soac.tracing.trace import op
 from soac.tracing.tracer import PYTHON_TYPES, ScalarTracer, Tracer, View
-from soac.tracing.values import as_tracer, cast, copied, describe, element_type, promoted
+from soac.tracing.values import as_ndarray, as_tracer, cast, copied, describe, element_type, is_ndarray, promoted
 
 
 @rule(np.shape)
@@ -47,13 +47,13 @@ def _result_type(*values: object) -> object:
 
 @rule(np.ndarray.astype, np.astype)
 def _astype(a: Tracer, dtype: DTypeLike) -> object:
-    return copied(cast(a, element_type(dtype)))
+    result = copied(cast(a, element_type(dtype)))
+    return as_ndarray(result) if is_ndarray(a) else result
 
 
-@rule(np.ndarray.copy, np.copy)
-def _copy(a: object) -> object:
-    x = as_tracer(a)
-    return copied(cast(x, x.element))
+@rule(np.ndarray.copy)
+def _copy(a: Tracer) -> object:
+    return _astype(a, a.dtype)
 
 
 @rule(np.ndarray.item)
@@ -63,21 +63,30 @@ def _item(a: Tracer) -> object:
     return call(PYTHON_TYPES[a.element.kind.replace("u", "i")], a)
 
 
+@rule(np.copy)
+def _copy_as_array(a: object) -> object:
+    return _array(a)
+
+
 @rule(np.array)
 def _array(a: object, /, dtype: DTypeLike | None = None) -> object:
     x = as_tracer(a)
-    return _construct(x.element if dtype is None else element_type(dtype), x)
+    return as_ndarray(_converted(x.element if dtype is None else element_type(dtype), x))
 
 
 @rule(np.asarray)
 def _asarray(a: object, dtype: DTypeLike | None = None) -> object:
     x = as_tracer(a)
-    return x if x.sizes and (dtype is None or element_type(dtype) is x.element) else _array(x, dtype)
+    return x if is_ndarray(x) and (dtype is None or element_type(dtype) is x.element) else _array(x, dtype)
 
 
 def _construct(element: Scalar, value: object) -> Tracer:
-    """`np.int32(x)` and its kin."""
+    """`np.int32(x)` and its kin. An array that has the type already is not copied."""
     x = as_tracer(value)
+    return x if x.sizes and x.element is element else _converted(element, x)
+
+
+def _converted(element: Scalar, x: Tracer) -> Tracer:
     if x.weak and x.element.kind == "c" and element.kind in "iuf":
         raise located(TypeError, f"{describe(x)} cannot be converted to {element.dtype.name}")
     return copied(cast(to_int(x) if x.weak and x.element is F64 and element.kind in "iu" else x, element))
@@ -93,7 +102,7 @@ def _part(name: str, val: object) -> object:
         return x
     element = I64 if x.weak and x.element is BOOL else x.element.component
     view = View(element, x.sizes, lambda i: op(name, x.read(i)) if x.element.kind == "c" else const(0, element))
-    return view if x.sizes else ScalarTracer(view.read(()), weak=x.weak)
+    return view if is_ndarray(x) else ScalarTracer(view.read(()), weak=x.weak)
 
 
 rule(np.real, np.ndarray.real)(functools.partial(_part, "real"))
@@ -117,7 +126,7 @@ def _transpose(a: Tracer, axes: Sequence[int] | None = None) -> object:
     def at(index: Sequence[Atom]) -> Atom:
         return a.read([index[order.index(axis)] for axis in range(a.ndim)])
 
-    return View(a.element, [a.sizes[axis] for axis in order], at) if a.ndim > 1 else a
+    return View(a.element, [a.sizes[axis] for axis in order], at) if a.ndim > 1 else as_ndarray(a) if a.weak else a
 
 
 @rule(np.where)
@@ -125,13 +134,14 @@ def _where(condition: object, x: object, y: object, /) -> object:
     first, second = as_tracer(x), as_tracer(y)
     element = promoted(first, second)
     operands = [cast(as_tracer(condition), BOOL), cast(first, element), cast(second, element)]
-    return elementwise(lambda *args: [op("select", *args)], operands)[0]
+    return as_ndarray(elementwise(lambda *args: [op("select", *args)], operands)[0])
 
 
 @rule(np.full, always=True)
 def full(shape: object, fill_value: object, dtype: DTypeLike | None = None) -> Tracer:
     x = as_tracer(fill_value)
-    return copied(broadcast_to(cast(x, x.element if dtype is None else element_type(dtype)), sizes_of(shape)))
+    element = x.element if dtype is None else element_type(dtype)
+    return as_ndarray(copied(broadcast_to(cast(x, element), sizes_of(shape))))
 
 
 @rule(np.zeros, np.empty, always=True)

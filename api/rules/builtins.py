@@ -15,7 +15,17 @@ from soac.tracing.locations import located, refusal
 from soac.tracing.table import rule
 from soac.tracing.trace import current, op
 from soac.tracing.tracer import ScalarTracer, Tracer
-from soac.tracing.values import as_tracer, describe, holds_tracer, is_array, is_numeric, promoted, scalar, truth
+from soac.tracing.values import (
+    as_tracer,
+    describe,
+    holds_tracer,
+    is_array,
+    is_ndarray,
+    is_numeric,
+    promoted,
+    scalar,
+    truth,
+)
 
 _MISSING = object()
 _BEATS = {"maximum": operator.gt, "minimum": operator.lt}
@@ -119,7 +129,7 @@ def _extreme(name: str, args: tuple[object, ...], key: object, default: object) 
         scores = (other, best) if key is None else (other[0], best[0])
         if any(map(is_array, scores)):
             raise refusal("the built-in min and max compare scalars, not arrays", f"use np.{name}")
-        if key is None and holds_tracer(scores) and all(map(is_numeric, scores)):
+        if key is None and holds_tracer(scores) and all(is_numeric(x) and not is_ndarray(x) for x in scores):
             a, b = as_tracer(best), as_tracer(other)
             # As one operation, it is seen to be commutative and can be an atomic instruction.
             if (type := promoted(a, b)).kind in "iu" and _fits(a, type) and _fits(b, type):

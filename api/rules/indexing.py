@@ -14,7 +14,7 @@ from soac.tracing.locations import located, refusal
 from soac.tracing.table import rule
 from soac.tracing.trace import current, op
 from soac.tracing.tracer import ScalarTracer, Tracer, View
-from soac.tracing.values import WEAK_TYPES, as_tracer, copied, describe, is_numeric, scalar
+from soac.tracing.values import WEAK_TYPES, as_tracer, copied, describe, freeze, is_ndarray, is_numeric, scalar
 
 _SHORT = 8
 """A sequence of numbers up to this length is indexed by branches, and a longer one becomes a table in memory."""
@@ -126,13 +126,15 @@ def _index_array(x: Tracer, key: object) -> Tracer:
             part = next(spread) if isinstance(part, Tracer) and part.sizes else part
             readers.append(_reader(part, x.sizes[len(readers)], len(readers), sizes))
     at = _place_of_gathered(key, parts) if gathered else 0
+    keeps_array = any(part is ... for part in (key if isinstance(key, tuple) else [key]))
 
     def read(index: Sequence[Atom]) -> Atom:
         plain, picked = [*index[:at], *index[at + len(gathered) :]], index[at : at + len(gathered)]
         return x.read([reader(plain, picked) for reader in readers])
 
+    if not gathered and any(map(is_ndarray, trees.leaves(key))) and (sizes or keeps_array):
+        freeze(x)  # A 0-d array as an index makes a copy, which an operator could not hold.
     view = View(x.element, [*sizes[:at], *gathered, *sizes[at:]], read)
-    keeps_array = any(part is ... for part in (key if isinstance(key, tuple) else [key]))
     return copied(view) if gathered or not (view.sizes or keeps_array) else view
 
 

@@ -6,15 +6,15 @@ from collections.abc import Callable
 
 import numpy as np
 
-from soac.ir.types import BOOL, Var
+from soac.ir.types import BOOL
 from soac.rules.numbers import arithmetic, weak
 from soac.rules.shapes import broadcast_to, elementwise
 from soac.rules.ufuncs import apply_ufunc
 from soac.tracing.locations import located, refusal
 from soac.tracing.table import apply_rule, rule
 from soac.tracing.trace import current, op
-from soac.tracing.tracer import ScalarTracer, Stored, Tracer
-from soac.tracing.values import as_tracer, cast, describe, is_numeric, is_weak, truth, whole
+from soac.tracing.tracer import Stored, Tracer
+from soac.tracing.values import as_tracer, cast, describe, is_ndarray, is_numeric, is_weak, truth, whole
 
 UFUNCS: dict[str, np.ufunc] = {
     "add": np.add,
@@ -86,7 +86,7 @@ def _update(name: str, target: object, value: object) -> object:
     """Augmented assignment. On an array it makes a new version, which every alias and view then sees."""
     if isinstance(target, list):
         return NotImplemented
-    if not isinstance(target, Tracer | np.ndarray) or isinstance(target, ScalarTracer):
+    if not is_ndarray(target):
         return operate(name, target, value)
     if not isinstance(target, Stored) or id(target) not in current().scope.owned:
         message = "this array cannot be updated in place, since it is a view, or is visible outside this block"
@@ -94,11 +94,8 @@ def _update(name: str, target: object, value: object) -> object:
     result = as_tracer(operate(name, target, value))
     if not np.can_cast(result.dtype, target.dtype, "same_kind"):
         raise located(TypeError, f"cannot store a result of {result.dtype} in an array of {target.dtype}")
-    version = whole(
-        cast(result if result.sizes == target.sizes else broadcast_to(result, target.sizes), target.element)
-    )
-    assert isinstance(version, Var)
-    target.version = version
+    result = result if result.sizes == target.sizes else broadcast_to(result, target.sizes)
+    target.version = whole(cast(result, target.element))
     return target
 
 

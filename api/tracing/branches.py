@@ -17,7 +17,18 @@ from soac.tracing.guards import same_constant
 from soac.tracing.locations import here, raised_at, refusal
 from soac.tracing.trace import Scope, current, op
 from soac.tracing.tracer import ScalarTracer, Stored, Tracer, View
-from soac.tracing.values import as_tracer, cast, describe, is_numeric, promoted, refuse_in_operator, truth, whole
+from soac.tracing.values import (
+    as_tracer,
+    cast,
+    describe,
+    freeze,
+    is_ndarray,
+    is_numeric,
+    promoted,
+    refuse_in_operator,
+    truth,
+    whole,
+)
 
 DEAD = object()
 """A value that nothing will read on this path, such as the result of a function that has not returned yet."""
@@ -74,7 +85,8 @@ class Join:
         if not all(map(is_numeric, live)):
             raise self._mismatch(a, b)
         self._disown(live)
-        return self._merge_tracers([None if x is DEAD else as_tracer(x) for x in (a, b)])
+        merged = self._merge_tracers([None if x is DEAD else as_tracer(x) for x in (a, b)])
+        return Stored(whole(merged)) if any(map(is_ndarray, live)) else merged
 
     def _is_one_constant(self, live: Sequence[object]) -> bool:
         if len(live) == 1:
@@ -126,11 +138,9 @@ class Join:
 
     @staticmethod
     def _disown(values: Sequence[object]) -> None:
-        """The merged value is a copy of one of these, where Python has an alias. So none may change from here on."""
-        for scope, value in itertools.product(current().scopes, values):
-            scope.owned.pop(id(value), None)
-            if isinstance(value, View):
-                scope.owned = {key: x for key, x in scope.owned.items() if not isinstance(x, Stored)}
+        """The merged value is a copy of one of these, where Python has an alias."""
+        for value in values:
+            freeze(value)
 
     @staticmethod
     def _mismatch(*values: object) -> Exception:

@@ -19,7 +19,7 @@ from soac.ir.types import I64, Array, Scalar, Var
 from soac.runtime import DeviceArray
 from soac.tracing.locations import located
 from soac.tracing.trace import Input, current
-from soac.tracing.tracer import ScalarTracer, Stored, Tracer, View
+from soac.tracing.tracer import ScalarTracer, Stored, Tracer
 from soac.tracing.values import WEAK_TYPES, element_type
 
 _CONSTANTS = (
@@ -115,7 +115,7 @@ def _array(name: str, array: np.ndarray | DeviceArray, hint: str, argument: bool
     sizes = [size_parameter("nmkl"[axis % 4], f"{name}.shape[{axis}]") for axis in range(array.ndim)]
     var = trace.var(hint, Array(element, tuple(sizes)) if sizes else element)
     trace.inputs.append(Input(var, name, hidden=not argument))
-    return Stored(var) if sizes else View(element, (), lambda _: var)
+    return Stored(var)
 
 
 def size_parameter(hint: str, source: str | None) -> Var:

@@ -160,13 +160,16 @@ class ScalarTracer(Tracer):
 
 
 class Stored(Tracer):
-    """An array with memory of its own. An update in place gives it a new `version`, which its views then read."""
+    """An array with memory of its own. An update in place gives it a new `version`, which its views then read.
 
-    def __init__(self, version: Var) -> None:
+    The version of a 0-d array is a scalar, since the IR has no such arrays.
+    """
+
+    def __init__(self, version: Atom) -> None:
         self.version, self.element, self.sizes = version, element_of(version), shape_of(version)
 
     def read(self, index: Sequence[Atom]) -> Atom:
-        return current().index(self.version, *index)
+        return current().index(self.version, *index) if isinstance(self.version, Var) and index else self.version
 
 
 class View(Tracer):

@@ -40,6 +40,11 @@ def is_array(value: object) -> TypeGuard[Tracer]:
     return isinstance(value, Tracer) and bool(value.sizes)
 
 
+def is_ndarray(value: object) -> bool:
+    """Unlike `is_array`, this holds for a 0-d array, which differs from a scalar in that it can change in place."""
+    return isinstance(value, Stored | View | np.ndarray)
+
+
 def holds_tracer(tree: object) -> bool:
     def is_traced(leaf: object) -> bool:
         return holds_tracer((leaf.start, leaf.stop, leaf.step)) if isinstance(leaf, slice) else isinstance(leaf, Tracer)
@@ -139,6 +144,14 @@ def own(value: T) -> T:
     return value
 
 
+def freeze(value: object) -> None:
+    """Let nothing change a value from here on, so that a copy of it and an alias of it cannot be told apart."""
+    for scope in current().scopes:
+        scope.owned.pop(id(value), None)
+        if isinstance(value, View):
+            scope.owned = {key: x for key, x in scope.owned.items() if not isinstance(x, Stored)}
+
+
 def refuse_in_operator(what: str) -> None:
     if any(scope.kind == "operator" for scope in current().scopes):
         help = "compute it outside the operator, or work on single elements, as in row[0] * row[1]"
@@ -166,6 +179,11 @@ def tabulate(sizes: Sequence[Atom], build: Callable[[Sequence[Atom]], Sequence[A
 
 def copied(x: Tracer) -> Tracer:
     return tabulate(x.sizes, lambda index: [x.read(index)])[0]
+
+
+def as_ndarray(x: Tracer) -> Tracer:
+    """A scalar as a new 0-d array, and an array as it is."""
+    return x if is_ndarray(x) else own(Stored(whole(x)))
 
 
 def whole(x: Tracer) -> Atom:

@@ -165,6 +165,61 @@ def test_an_update_of_a_local_array_is_seen_by_its_aliases_and_views():
     agrees(function, np.arange(4))
 
 
+def updated(tmp_path, made, then="w = z; z += x[1]"):
+    path, namespace = tmp_path / "program.py", {"np": np, "__name__": "program", "outside": np.array(1.0)}
+    path.write_text(f"def f(x, a):\n    z = {made}\n    {then}\n    return w, z, isinstance(z, np.ndarray)\n")
+    exec(compile(path.read_text(), path, "exec"), namespace)
+    return namespace["f"]
+
+
+@pytest.mark.usefixtures("interp")
+@pytest.mark.parametrize(
+    "made",
+    [
+        *("np.zeros(())", "np.ones((), 'f4')", "np.zeros((), int)", "np.full((), x[2])", "np.zeros_like(x[0])"),
+        *("np.array(x[1])", "np.asarray(x[1])", "np.asarray(a, 'f4')", "np.copy(x[1])", "np.copy(len(x) / 2)"),
+        *("np.where(x[1] > 0, x[2], 0)", "a.copy()", "a.astype('f4')", "x[0, ...].copy()", "np.array(a).T"),
+        *("np.transpose(len(x) / 2)", "np.array(a).real", "np.array(a).conj()"),
+        *("x[1]", "x[1].copy()", "x[1].astype('f4')", "np.float64(a)", "a + 1", "a[()]", "np.transpose(x[1])"),
+    ],
+)
+def test_an_alias_sees_the_update_of_a_0_d_array_but_not_of_a_scalar(tmp_path, made):
+    agrees(updated(tmp_path, made), np.arange(4.0), np.array(5.0))
+
+
+@pytest.mark.usefixtures("interp")
+@pytest.mark.parametrize(
+    "alias", ["np.asarray(z)", "z[...]", "z[None]", "z.real", "z.imag", "z[()]", "np.array(z)", "np.complex128(z)"]
+)
+@pytest.mark.parametrize("made", ["np.array(x[2] * 1j)", "x * 1j"])
+def test_views_see_an_update_and_copies_do_not(tmp_path, made, alias):
+    agrees(updated(tmp_path, made, f"w = {alias}; z += 1 + 2j"), np.arange(4.0), np.array(5.0))
+
+
+@pytest.mark.parametrize(
+    ("made", "alias"),
+    [
+        *((made, "z") for made in ("a", "np.asarray(a)", "outside", "np.array(1.0)", "x[0, ...]", "x[0][...]")),
+        *((made, "z") for made in ("np.zeros(()) if x[0] else x[1]", "np.array(1.0) if x[0] else 2.0")),
+        ("np.array(x[1] * 1j).imag", "z"),
+        ("np.zeros(())", "z if x[0] else x[1]"),
+        ("np.zeros((), int)", "max(z, len(x))"),
+        ("np.zeros((2, 2))", "z[np.zeros((), int)]"),
+    ],
+)
+def test_an_update_that_a_0_d_array_cannot_follow_is_refused(tmp_path, made, alias):
+    refused(updated(tmp_path, made, f"w = {alias}; z += 1"), np.arange(4.0), np.array(5.0), match="in place")
+
+
+def test_an_operator_may_update_its_own_0_d_array(device):
+    def step(v):
+        total = alias = np.where(v > 1, v, 0)
+        total += 1
+        return alias
+
+    same(soac.map(step, np.arange(4.0)), np.array([1.0, 1, 3, 4]))
+
+
 def update_argument(x):
     x += 1
 
