@@ -21,11 +21,11 @@ from soac.parameters import Parameters
 from soac.plain import RUNNING, run_plainly
 from soac.runtime import open_device
 from soac.signatures import Signature, as_function
+from soac.tracing.callee import is_library
 from soac.tracing.calls import Inlinable, attribute, call
 from soac.tracing.captures import capture
 from soac.tracing.entry import Traced, trace_call
 from soac.tracing.guards import MISS, Guards
-from soac.tracing.library import is_library
 from soac.tracing.trace import ACTIVE, Trace, current
 
 if TYPE_CHECKING:

@@ -3,7 +3,7 @@
 import functools
 import operator
 from collections.abc import Iterator
-from typing import Any, NoReturn
+from typing import Any, NoReturn, cast
 
 from soac.ir.spans import Span
 from soac.ir.types import C128, F64, I64, U64, Scalar
@@ -16,6 +16,7 @@ from soac.tracing.table import rule
 from soac.tracing.trace import current, op
 from soac.tracing.tracer import ScalarTracer, Tracer
 from soac.tracing.values import (
+    WEAK_TYPES,
     as_tracer,
     describe,
     holds_tracer,
@@ -153,6 +154,15 @@ def _max(*args: object, key: object = None, default: object = _MISSING) -> objec
 @rule(min, always=True)
 def _min(*args: object, key: object = None, default: object = _MISSING) -> object:
     return _extreme("minimum", args, key, default)
+
+
+@rule(sum, always=True)
+def _sum(items: object, /, start: Any = 0) -> object:
+    terms: list[Any] = list(hooks.iterate(items))
+    # On its own floats, Python may do better than adding them one by one.
+    if isinstance(start, str | bytes) or all(type(x) in WEAK_TYPES for x in (start, *terms)):
+        return sum(terms, cast(Any, start))
+    return functools.reduce(hooks.routed(operator.add), terms, start)
 
 
 def _short_circuit(decisive: bool, items: Iterator[object]) -> object:

@@ -8,16 +8,19 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from types import FunctionType, GeneratorType, MethodType
 from typing import Any
 
+from soac import trees
 from soac.tracing import sourceless
-from soac.tracing.captures import capture_attribute, is_outside, pin
+from soac.tracing.callee import is_library, users_method
+from soac.tracing.captures import capture, capture_attribute, capture_item, is_outside, origin, pin
 from soac.tracing.clones import clone
-from soac.tracing.library import call_library, is_library
+from soac.tracing.library import call_library, hidden_by_wrapper
 from soac.tracing.locations import TracedGlobals, located, refusal
 from soac.tracing.table import RULES, apply_rule, name_of
 from soac.tracing.tracer import Tracer
 from soac.tracing.values import describe, holds_tracer, own, suggest_name
 
 _MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
+_GETTERS = (operator.attrgetter, operator.itemgetter, operator.methodcaller)
 _OVERLOADABLE = (abs, bool, complex, divmod, float, int, iter, len, next, pow, reversed, round)
 
 
@@ -40,6 +43,8 @@ def call(function: object, /, *args: object, **kwargs: object) -> object:
         return call(function.__func__, function.__self__, *args, **kwargs)
     if isinstance(function, functools.partial):
         return call(function.func, *function.args, *args, **{**function.keywords, **kwargs})
+    if isinstance(function, _GETTERS) and len(args) == 1 and not kwargs:
+        return _get(function, args[0])
     if not is_library(function):
         return _call_users(function, args, kwargs)
     if (result := _overloaded(function, args)) is not NotImplemented:
@@ -57,6 +62,20 @@ def routed(function: object) -> Callable[..., object]:
     return functools.partial(call, function)
 
 
+def _get(getter: object, value: object) -> object:
+    """Do the work of one of `operator`'s getters here, where it is seen. Only pickling reveals what one holds."""
+    held: Any = capture(f"{origin(getter)}.__reduce__()", "held") if is_outside(getter) else getter.__reduce__()
+    maker, parts = held
+    if isinstance(getter, operator.methodcaller):
+        name, *args = getattr(maker, "args", ()) + parts
+        return call(attribute(value, name), *args, **getattr(maker, "keywords", {}))
+    if isinstance(getter, operator.attrgetter):
+        found = [functools.reduce(attribute, path.split("."), value) for path in parts]
+    else:
+        found = [item(value, key) for key in parts]
+    return found[0] if len(found) == 1 else tuple(found)
+
+
 def _call_users(function: Callable[..., object], args: Sequence[object], kwargs: Mapping[str, object]) -> object:
     if isinstance(function, FunctionType):
         return _inline(function, args, kwargs)
@@ -66,6 +85,8 @@ def _call_users(function: Callable[..., object], args: Sequence[object], kwargs:
         return call(method, function, *args, **kwargs)
     if hasattr(function, "cache_info"):
         return call(attribute(function, "__wrapped__"), *args, **kwargs)
+    if hasattr(function, "__wrapped__"):
+        raise hidden_by_wrapper(function)
     raise refusal(f"{name_of(function)} is not written in Python, so it cannot be compiled", "call it outside")
 
 
@@ -99,13 +120,12 @@ def _is_plain_named_tuple(cls: type) -> bool:
 
 def _users_method(value: object, name: str) -> object:
     """A special method that is written in the user's Python, which must be traced like any other function."""
-    method = inspect.getattr_static(type(value), name, None)
-    return capture_attribute(type(value), name) if isinstance(method, FunctionType) and not is_library(method) else None
+    return users_method(value, name) and capture_attribute(type(value), name)
 
 
 def _overloaded(function: object, args: Sequence[object]) -> object:
     """What the user's own class makes of an operator, or of a built-in function such as `len`."""
-    if function not in _OVERLOADABLE and getattr(function, "__module__", None) != "_operator":
+    if all(function is not x for x in _OVERLOADABLE) and getattr(function, "__module__", None) != "_operator":
         return NotImplemented
     name = getattr(function, "__name__", "").strip("_")
     attempts = [(name, args)] if args else []
@@ -136,3 +156,13 @@ def attribute(value: object, name: str) -> object:
         case member if isinstance(member, classmethod | staticmethod) or not hasattr(member, "__get__"):
             return capture_attribute(type(value), name)
     return getattr(value, name)
+
+
+def item(value: Any, key: object) -> object:
+    if isinstance(value, Tracer) or holds_tracer(key) or not is_library(getattr(type(value), "__getitem__", len)):
+        return call(operator.getitem, value, key)
+    if is_outside(value):
+        return capture_item(value, key, key if isinstance(key, str) else "item")
+    for leaf in trees.leaves(key):
+        pin(leaf)
+    return own(value[key]) if isinstance(value, list) and isinstance(key, slice) else value[key]

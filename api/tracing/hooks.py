@@ -9,14 +9,14 @@ import numpy as np
 
 from soac import trees
 from soac.tracing.branches import DEAD, branch
-from soac.tracing.calls import attribute, call, routed
-from soac.tracing.captures import capture_item, is_outside, pin
+from soac.tracing.callee import is_library
+from soac.tracing.calls import attribute, call, item, routed
 from soac.tracing.failures import fail
-from soac.tracing.library import is_library, unreadable, writable
+from soac.tracing.library import unreadable, writable
 from soac.tracing.locations import refusal
 from soac.tracing.trace import current
 from soac.tracing.tracer import Tracer
-from soac.tracing.values import holds_tracer, is_array, own, require, suggest_name
+from soac.tracing.values import is_array, own, require, suggest_name
 from soac.tracing.variables import choose
 
 __all__ = [
@@ -106,16 +106,6 @@ def compare(ops: Sequence[object], left: object, right: object, *rest: Callable[
     """A chain of comparisons."""
     result = call(ops[0], left, right)
     return both(result, lambda: compare(ops[1:], right, rest[0](), *rest[1:])) if rest else result
-
-
-def item(value: Any, key: object) -> object:
-    if isinstance(value, Tracer) or holds_tracer(key) or not is_library(getattr(type(value), "__getitem__", len)):
-        return call(operator.getitem, value, key)
-    if is_outside(value):
-        return capture_item(value, key, key if isinstance(key, str) else "item")
-    for leaf in trees.leaves(key):
-        pin(leaf)
-    return own(value[key]) if isinstance(value, list) and isinstance(key, slice) else value[key]
 
 
 def iterate(values: Any) -> Iterable[object]:

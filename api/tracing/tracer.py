@@ -99,7 +99,11 @@ class Tracer:
         message = "a value that is known only at run time is used where a constant is needed"
         raise refusal(message, "if it comes from an argument, name that in static_argnames")
 
-    __index__ = __int__ = __float__ = __complex__ = __len__ = __array__ = __hash__ = _refuse_as_constant
+    __index__ = __int__ = __float__ = __complex__ = __len__ = __array__ = _refuse_as_constant
+
+    def __hash__(self) -> NoReturn:
+        help = "put the values in a table array, and index that: table[key]"
+        raise refusal("a value that is known only at run time cannot be a key of a dict or a set", help)
 
     def __format__(self, spec: str) -> str:
         if (quoted := current().quoted) is None or self.sizes or self.element.kind == "c":

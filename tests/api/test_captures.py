@@ -284,3 +284,75 @@ def test_a_value_that_changes_as_it_is_read_is_refused():
 
     with pytest.raises(soac.CompileError, match="different each time"):
         soac.jit(lambda x, clock: x + clock.now)(X, Clock())
+
+
+WRAPPERS = [
+    "np.vectorize(scaled)",
+    "np.vectorize(lambda v: v * k, otypes=[int])",
+    "np.frompyfunc(scaled, 1, 1)",
+    "np.frompyfunc(lambda a, b: a + b * k, 2, 1).reduce",
+    "np.errstate(all='ignore')(scaled)",
+    "functools.singledispatch(scaled)",
+    "functools.cmp_to_key(scaled)",
+    "np.poly1d([1, 2])",
+    "np.poly1d([1, 2]).deriv",
+    "np.polynomial.Polynomial([1, 2])",
+]
+
+LIBRARY = """
+import functools, itertools, operator, numpy as np
+k, weights = 1, [1]
+def scaled(v):
+    return v * k
+class Thing:
+    def __init__(self, p=3):
+        self._p = p
+    def __call__(self, v):
+        return v * k
+    def __iter__(self):
+        return iter((self._p, k))
+    def __eq__(self, other):
+        return self._p * k == other._p
+    def __radd__(self, other):
+        return other + self._p * k
+    def total(self, weights, *, gain=1):
+        return sum(weights) * gain * k
+    size = property(lambda self: self._p * k)
+o, other = Thing(), Thing(15)
+total, size = operator.methodcaller("total", weights, gain=2), operator.attrgetter("size.real", "_p")
+"""
+
+
+@with_and_without_source
+@pytest.mark.parametrize("wrapper", WRAPPERS)
+def test_a_library_object_that_hides_a_function_or_a_state_is_refused(tmp_path, wrapper, has_source):
+    namespace = module(tmp_path, f"{LIBRARY}g = {wrapper}\nf = lambda x: x + g(2)", has_source)
+    assert refused(namespace["f"], X, match="wrapper hides|would go unnoticed|poly1d").help
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        *("o in [o]", "other in (o,)", "o not in [other]", "len([o])"),
+        *("sum(o)", "sum(Thing())", "sum([o, other])", "max(o)", "sum(map(o, (1, 2)))", "sorted((1, 2), key=o)[1]"),
+        *("operator.attrgetter('_p')(o)", "size(o)[0]", "size(Thing())[0]", "total(o)", "total(Thing())"),
+        *("operator.itemgetter(1, 0)((x, k))[0]", "operator.methodcaller('total', [2])(o)"),
+        *("np.vectorize(scaled)(2)", "np.piecewise(2.0, [True], [scaled])", "np.polyval(np.poly1d([k, 2]), 3)"),
+        *("functools.cache(scaled)(2)", "functools.wraps(scaled)(o)(2)", "dict(key=scaled)['key'] is scaled"),
+        *("next(iter([]), scaled) is scaled", "list(itertools.accumulate((1, 2), lambda a, b: a + b * k))[1]"),
+    ],
+)
+def test_the_users_code_is_traced_when_a_library_reaches_it(tmp_path, expression):
+    namespace = module(tmp_path, f"{LIBRARY}f = lambda x: x + np.float32({expression})", has_source=True)
+    function = soac.jit(namespace["f"])
+    for change in ("", "k = 5", "weights.append(2)", "o._p = 4"):
+        exec(change, namespace)
+        agrees(function, X)
+
+
+@pytest.mark.parametrize(
+    "expression", ["list(o)", "tuple(Thing())", "[o] == [other]", "[o].index(other)", "np.array([o])"]
+)
+def test_a_library_may_not_call_the_users_special_methods(tmp_path, expression):
+    namespace = module(tmp_path, f"{LIBRARY}f = lambda x: {expression}", has_source=True)
+    assert refused(namespace["f"], X, match="Thing").help
