@@ -20,7 +20,9 @@ Function = Callable[..., Any]
 def map(f: Function, *xs: object) -> object:
     """`f` on each element. With several arrays, `f` takes an element of each. An element of an n-d array is a row."""
     on = backend()
-    arrays = arrays_in(on, xs, "each argument after f")
+    if not callable(f):
+        raise located(TypeError, f"{describe(f)} is not callable", "the function comes first: soac.map(f, xs)")
+    arrays = [array for x in xs or [()] for array in arrays_in(on, x, "each argument after f")]
 
     def at(i: Value) -> object:
         elements = trees.with_leaves(xs, [on.element(x, i) for x in arrays])

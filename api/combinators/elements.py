@@ -53,8 +53,11 @@ def refuse_rows(arrays: Fields, dimensions: int = 1) -> None:
 
 def index_arrays(backend: Backend, idx: object) -> list[Value]:
     arrays = arrays_in(backend, idx, "idx")
-    if any(x.dtype.kind not in "iu" or x.ndim != 1 for x in arrays):
-        raise refusal(f"idx must hold 1-d arrays of integers, not {describe(idx)}", "convert with idx.astype(np.int64)")
+    if any(x.ndim != 1 for x in arrays):
+        help = "flatten it outside the function, with idx.ravel(); for a destination of several axes, give a tuple"
+        raise refusal(f"idx must hold 1-d arrays, not {describe(idx)}", help)
+    if any(x.dtype.kind not in "iu" for x in arrays):
+        raise refusal(f"idx must hold integers, not {describe(idx)}", "convert with idx.astype(np.int64)")
     return [backend.cast(x, I64) for x in arrays]
 
 
@@ -102,6 +105,10 @@ class Elements:
     def operator(self, op: object, ne: object, commutative: bool) -> Operator:
         """An operator on the widened elements."""
         function, wide = np.maximum if op is max else np.minimum if op is min else op, self.widened
+        if function is not op and trees.children(self.structure) is not None:
+            name = "max" if op is max else "min"
+            message = f"{name} as an operator means np.{name}imum, which cannot take elements that are {self}"
+            raise refusal(message, f"to compare tuples as Python does, write lambda a, b: {name}(a, b)")
         neutral = [self._neutral(x, type) for x, type in zip(self.fields(ne, "ne is"), self.types, strict=True)]
 
         def combine(left: Fields, right: Fields) -> Fields:

@@ -8,16 +8,30 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.typing import DTypeLike
 
-from soac.ir.types import BOOL, F64, I64, Atom, Scalar, const
+from soac.ir.spans import Span
+from soac.ir.types import BOOL, F64, I64, Atom, Const, Scalar, const
 from soac.rules.builtins import to_int
-from soac.rules.shapes import broadcast_to, elementwise, sizes_of
+from soac.rules.numbers import weak
+from soac.rules.operators import operate
+from soac.rules.shapes import ONE, ZERO, broadcast_to, elementwise, sizes_of
 from soac.rules.ufuncs import apply_ufunc
 from soac.tracing.calls import call
 from soac.tracing.locations import located, refusal
 from soac.tracing.table import rule
-from soac.tracing.trace import op
+from soac.tracing.trace import current, op
 from soac.tracing.tracer import PYTHON_TYPES, ScalarTracer, Tracer, View
-from soac.tracing.values import as_ndarray, as_tracer, cast, copied, describe, element_type, is_ndarray, promoted
+from soac.tracing.values import (
+    as_ndarray,
+    as_tracer,
+    cast,
+    copied,
+    describe,
+    element_type,
+    is_ndarray,
+    promoted,
+    scalar,
+    tabulate,
+)
 
 
 @rule(np.shape)
@@ -38,6 +52,16 @@ def _size(a: object) -> object:
 @rule(np.ndarray.itemsize)
 def _itemsize(a: Tracer) -> object:
     return a.element.size
+
+
+@rule(np.ndarray.nbytes)
+def _nbytes(a: Tracer) -> object:
+    return call(operator.mul, _size(a), a.element.size)
+
+
+@rule(np.isscalar)
+def _isscalar(element: object) -> object:
+    return isinstance(element, ScalarTracer)
 
 
 @rule(np.result_type)
@@ -135,6 +159,63 @@ def _where(condition: object, x: object, y: object, /) -> object:
     element = promoted(first, second)
     operands = [cast(as_tracer(condition), BOOL), cast(first, element), cast(second, element)]
     return as_ndarray(elementwise(lambda *args: [op("select", *args)], operands)[0])
+
+
+@rule(np.clip)
+def _clip(a: object, a_min: object = None, a_max: object = None, *, min: object = None, max: object = None) -> object:
+    if min is None and max is None:
+        return _clip_method(a, a_min, a_max)
+    if a_min is None and a_max is None:
+        return _clip_method(a, min, max)
+    raise located(ValueError, "np.clip takes a_min and a_max, or min and max, but not both")
+
+
+@rule(np.ndarray.clip)
+def _clip_method(a: object, min: object = None, max: object = None) -> object:
+    x = as_tracer(a)
+    x = cast(x, x.element)
+    limits = {name: _limit(name, y, x.element) for name, y in (("maximum", min), ("minimum", max)) if y is not None}
+    element = promoted(x, *limits.values())
+
+    def clipped(value: Atom, *bounds: Atom) -> list[Atom]:
+        for name, bound in zip(limits, bounds, strict=True):
+            value = op(name, value, bound)
+        return [value]
+
+    return elementwise(clipped, [cast(y, element) for y in (x, *limits.values())])[0]
+
+
+def _limit(name: str, value: object, element: Scalar) -> Tracer:
+    """A Python integer that is too far out to clip anything need not fit the type."""
+    x = as_tracer(value)
+    if element.kind not in "iu" or x.python_type is not int:
+        return x
+    room, atom = Span.of(element), x.read(())
+    if isinstance(atom, Const):
+        return as_tracer(max(atom.value, room.low) if name == "maximum" else min(atom.value, room.high))
+    return weak(op(name, atom, room.low if name == "maximum" else min(room.high, Span.of(I64).high)))
+
+
+@rule(np.arange)
+def _arange(start: object, /, stop: object = None, step: object = 1, dtype: DTypeLike | None = None) -> object:
+    bounds = [as_tracer(x) for x in ((0, start, step) if stop is None else (start, stop, step))]
+    element = I64 if dtype is None else element_type(dtype)
+    if any(x.sizes for x in bounds) or promoted(I64.dtype, *bounds) is not I64 or element.kind not in "iuf":
+        raise refusal("np.arange is supported only on integers within int64", "use soac.iota(n, start, step, dtype)")
+    first, last, stride = (weak(scalar(x, I64)) for x in bounds)
+    if stride.read(()) == ONE:
+        count = operate("sub", last, first)
+    else:
+        count = operate("neg", operate("floordiv", operate("sub", first, last), stride))
+    size = op("maximum", as_tracer(count).read(()), 0)
+
+    def at(i: Atom) -> Atom:
+        return op("add", op("multiply", i, stride.read(())), first.read(()))
+
+    # NumPy converts the first two values as it would Python's integers, and lets the rest wrap around.
+    for i in (ZERO, ONE) if element.kind in "iu" else ():
+        scalar(weak(op("select", op("less", i, size), at(i), 0)), element)
+    return tabulate([size], lambda index: [current().cast(at(*index), element)])[0]
 
 
 @rule(np.full, always=True)

@@ -4,16 +4,17 @@ import functools
 import math
 import operator
 
-from soac.ir.types import F64, Atom
+from soac.ir.types import F64, I64, Atom, const
 from soac.rules.builtins import real_scalar, to_int
 from soac.rules.composed import compute
 from soac.rules.numbers import check_finite, weak
 from soac.rules.operators import operate
 from soac.tracing import hooks
+from soac.tracing.locations import located
 from soac.tracing.table import rule
 from soac.tracing.trace import current, op
 from soac.tracing.tracer import Tracer
-from soac.tracing.values import scalar
+from soac.tracing.values import as_tracer, describe, scalar
 
 _TOTAL = "atan atan2 asinh cbrt copysign degrees fabs hypot isfinite isinf isnan nextafter radians tanh"
 _PARTIAL = "acos acosh asin atanh cos fmod log log10 log1p log2 sin sqrt tan"
@@ -77,6 +78,17 @@ def _rounded(name: str, value: object, /) -> object:
 
 for _name in ("ceil", "floor", "trunc"):
     rule(getattr(math, _name))(functools.partial(_rounded, _name))
+
+
+@rule(math.gcd)
+def _gcd(*integers: object) -> object:
+    result: Atom = const(0)
+    for x in map(as_tracer, integers):
+        if x.sizes or not (x.element.kind in "iu" or x.python_type is bool):
+            raise located(TypeError, f"math.gcd takes integers, not {describe(x)}")
+        result = op("gcd", result, scalar(to_int(x), I64))
+    current().check(op("less_equal", 0, result), OverflowError, "the result of math.gcd does not fit int64")
+    return weak(result)
 
 
 @rule(math.prod)

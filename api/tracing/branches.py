@@ -144,7 +144,13 @@ class Join:
 
     @staticmethod
     def _mismatch(*values: object) -> Exception:
-        found = " and the other ".join(describe(x) for x in values if x is not DEAD)
+        live = [x for x in values if x is not DEAD]
+        if all(x is not None and trees.children(x) is None and not is_numeric(x) for x in live):
+            kinds = " or ".join(dict.fromkeys(map(describe, live)))
+            message = f"which {kinds} this is depends on a run-time branch, but only numbers and arrays can"
+            help = "use it inside each branch, hold its numbers in a named tuple, or make the condition static"
+            return refusal(message, help)
+        found = " and the other ".join(map(describe, live))
         help = "give numbers or arrays of one rank and structure on every path, or make the condition static"
         return refusal(f"one branch gives {found}, which cannot be chosen between at run time", help)
 

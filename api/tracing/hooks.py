@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from soac import trees
+from soac.ir.types import Const
 from soac.tracing.branches import DEAD, branch
 from soac.tracing.callee import is_library
 from soac.tracing.calls import attribute, call, item, routed
@@ -36,6 +37,7 @@ __all__ = [
     "fail",
     "item",
     "iterate",
+    "kept",
     "manager",
     "own",
     "quotable",
@@ -117,6 +119,16 @@ def iterate(values: Any) -> Iterable[object]:
     if isinstance(values, Iterator):
         writable(values)
     return iterable
+
+
+def kept(condition: object) -> object:
+    """The filter of a comprehension, which decides how many items it has."""
+    if not isinstance(condition, Tracer):
+        return condition
+    if isinstance(atom := condition.read(()), Const):
+        return atom.value
+    help = "keep every item and choose its value, as in `k if k < v else 0`, or use a for statement with an if"
+    raise refusal("the filter of a comprehension cannot depend on a run-time value", help)
 
 
 @dataclass(frozen=True, slots=True)

@@ -131,7 +131,8 @@ class _Router(ast.NodeTransformer):
     visit_List = visit_Dict = visit_Set = visit_ListComp = visit_DictComp = visit_SetComp = visit_GeneratorExp = _made
 
     def visit_comprehension(self, node: ast.comprehension) -> ast.AST:
-        node.iter, node.ifs = hook(node.iter, "iterate", self._expr(node.iter)), list(map(self._test, node.ifs))
+        node.iter = hook(node.iter, "iterate", self._expr(node.iter))
+        node.ifs = [hook(test, "kept", self._test(test)) for test in node.ifs]
         return node
 
     def visit_Starred(self, node: ast.Starred) -> ast.AST:

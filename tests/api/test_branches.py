@@ -322,6 +322,11 @@ def filters(x):
     return [k for k in (1, 2) if k > x]
 
 
+class Point:
+    def __init__(self, x):
+        self.x = x
+
+
 class OwnError(Exception):
     pass
 
@@ -348,7 +353,11 @@ def raises_own(x):
         (advances, "changing this tuple_iterator inside a branch"),
         (counts, "outside variable count"),
         (catches, "try"),
-        (filters, "constant is needed"),
+        (filters, "the filter of a comprehension"),
+        (lambda v: sum(k for k in range(4) if k < v), "the filter of a comprehension"),
+        (lambda v: (np.sin if v else np.cos)(v), "which ufunc this is depends on a run-time branch"),
+        (lambda v: "a" if v else "b", "which str this is"),
+        (lambda v: Point(v) if v else Point(1), "which Point this is"),
         (raises_own, "OwnError"),
     ],
 )

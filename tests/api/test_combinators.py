@@ -136,6 +136,10 @@ INTS = np.arange(4, dtype=np.int32)
         (lambda: soac.scatter(INTS, INTS, INTS * 0.5), soac.CompileError, "float64"),
         (lambda: soac.scatter(np.ones((2, 2)), INTS, 1), soac.CompileError, "2 dimensions"),
         (lambda: soac.tabulate(2, lambda i, j: i), TypeError, "missing 1"),
+        (lambda: soac.hist(np.add, 0, 4, np.ones((2, 2), int), 1), soac.CompileError, "1-d arrays, not a 2-d"),
+        (lambda: soac.reduce(max, (0, 0), (INTS, INTS)), soac.CompileError, "max as an operator means np.maximum"),
+        (lambda: soac.map(INTS, lambda v: v), TypeError, "a 1-d array of int32 is not callable"),
+        (lambda: soac.map(abs, lambda v: v), soac.CompileError, "not function"),
         (lambda: soac.iota(2.5), TypeError, "integer"),
     ],
 )
@@ -143,6 +147,10 @@ def test_bad_input_names_the_line_and_the_cause(device, call, error, cause):
     for run in (call, soac.jit(call)):
         with pytest.raises(error, match=rf"test_combinators.py:{call.__code__.co_firstlineno}: .*{cause}"):
             run()
+
+
+def test_max_in_a_lambda_compares_tuples(device):
+    same(soac.reduce(lambda a, b: max(a, b), (0, 0), (INTS // 2, -INTS)), (np.int32(1), np.int32(-2)))
 
 
 def test_nesting_is_refused():
