@@ -30,6 +30,8 @@ class Elements:
     """The dense arrays that it reads at its own index."""
     shifts: dict[tuple[Atom, ...], int]
     """The indices that are its own plus a constant."""
+    other_reads: int
+    """How many of its reads the vectors do not serve."""
     scattered: bool
     """Whether it walks through some other array too: a strided or transposed one, say."""
 
@@ -55,7 +57,8 @@ class Elements:
                     shifts[stm.targets] = shifts[x,] - c
         found = uses([Stm((), Map(shape, function))])
         scattered = any(use.once and not (use.array in streamed and use.indices in shifts) for use in found)
-        return Elements(function, shape, tuple(streamed), shifts, scattered)
+        others = sum(not (read.array in streamed and read.indices in shifts) for read in reads)
+        return Elements(function, shape, tuple(streamed), shifts, others, scattered)
 
     @property
     def input_types(self) -> list[Scalar]:
@@ -90,6 +93,8 @@ def streaming_tiling(host: HostEnv, elements: Elements, outputs: Sequence[Scalar
     """For elements that are used as they come: about 64 bytes in flight for each thread, which saturates memory."""
     loaded, written = _bytes(elements.input_types), _bytes(outputs)
     most = min(32, max(4, 64 // max(loaded, written, 4 * elements.scattered, 1)), 384 // max(loaded + written, 1))
+    # Every other read is in flight too, with registers for its address and its check.
+    most = min(most, max(4, 16 // elements.other_reads)) if elements.other_reads else most
     run, runs = _runs([elements], outputs, most, (8, 4, 2, 1))
     return Tiling(threads, host.target.wave_size, run, runs)
 

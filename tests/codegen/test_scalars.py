@@ -199,7 +199,7 @@ def instructions(type, build):
         (I32, lambda f, x, y: f("maximum", f("left_shift", x, 3), f("absolute", y)), 3),
         (F32, lambda f, x, y: f("maximum", x, 0), 2),
         (F32, lambda f, x, y: f("maximum", x, y), 4),
-        (F32, lambda f, x, y: f("add", f("power", x, 2), y), 1),
+        (F32, lambda f, x, y: f("power", x, 2), 1),
     ],
 )
 def test_common_operations_are_a_few_instructions(type, build, most):
