@@ -23,6 +23,7 @@ from soac.tracing.values import (
     is_array,
     is_ndarray,
     is_numeric,
+    own,
     promoted,
     scalar,
     truth,
@@ -163,6 +164,11 @@ def _sum(items: object, /, start: Any = 0) -> object:
     if isinstance(start, str | bytes) or all(type(x) in WEAK_TYPES for x in (start, *terms)):
         return sum(terms, cast(Any, start))
     return functools.reduce(hooks.routed(operator.add), terms, start)
+
+
+@rule(filter, always=True)
+def _filter(function: object, items: object, /) -> object:
+    return own(x for x in hooks.iterate(items) if hooks.kept(hooks.truth(x if function is None else call(function, x))))
 
 
 def _short_circuit(decisive: bool, items: Iterator[object]) -> object:

@@ -137,6 +137,8 @@ def _overloaded(function: object, args: Sequence[object]) -> object:
         method = _users_method(operands[0], f"__{special}__")
         if method and (result := call(method, *operands)) is not NotImplemented:
             return result
+    if name == "ne" and any(users_method(x, "__eq__") and type(x).__ne__ is object.__ne__ for x in args):
+        return call(operator.not_, call(operator.eq, *args))
     return NotImplemented
 
 

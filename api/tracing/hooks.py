@@ -122,13 +122,13 @@ def iterate(values: Any) -> Iterable[object]:
 
 
 def kept(condition: object) -> object:
-    """The filter of a comprehension, which decides how many items it has."""
+    """The test of a comprehension or of `filter`, which decides how many items it has."""
     if not isinstance(condition, Tracer):
         return condition
     if isinstance(atom := condition.read(()), Const):
         return atom.value
     help = "keep every item and choose its value, as in `k if k < v else 0`, or use a for statement with an if"
-    raise refusal("the filter of a comprehension cannot depend on a run-time value", help)
+    raise refusal("a filter cannot depend on a run-time value, since the number of items must be known", help)
 
 
 @dataclass(frozen=True, slots=True)

@@ -30,7 +30,7 @@ _BLIND = (operator.is_, operator.is_not, operator.eq, operator.ne, isinstance, c
 """Functions that look at no more of an object than its identity and its class."""
 
 _CALLBACKS: dict[str, int] = {
-    **dict.fromkeys(words("call dropwhile filter filterfalse map reduce starmap takewhile"), 0),
+    **dict.fromkeys(words("call dropwhile filterfalse map reduce starmap takewhile"), 0),
     **dict.fromkeys(words("cache cmp_to_key decorating_function lru_cache singledispatch update_wrapper"), 0),
     **dict.fromkeys(words("accumulate groupby"), 1),
 }
@@ -91,7 +91,9 @@ def call_library(
     if not (is_blind := any(function is x for x in _BLIND)):
         _refuse_unreadable(function, callee, [*operands, *named.values()])
     if callee.name in _COMPARING and named.get("key") is None:
-        _refuse_users_methods(function, _parts([callee.receiver, *values]), ("__eq__", "__lt__"))
+        # The operands of `==` and `!=` have had their turn already, in the trace.
+        whole = [trees.children(x) for x in values] if callee.name in ("eq", "ne") else [callee.receiver, *values]
+        _refuse_users_methods(function, _parts(whole), ("__eq__", "__lt__"))
 
     def run() -> object:
         for changed in () if is_blind else _changed_by(callee, values):
@@ -115,7 +117,8 @@ def _refuse_hidden_state(function: object, receiver: object) -> None:
     if wraps_users_code(function) or (isinstance(receiver, np.ufunc) and wraps_users_code(receiver)):
         raise hidden_by_wrapper(function)
     if _has_state(function):
-        raise unreadable(function)
+        message = f"an outside {describe(function)} cannot be called here, since a change to it would go unnoticed"
+        raise refusal(message, "call it outside and pass in the result, or call a plain function")
 
 
 def _with_callbacks(

@@ -59,6 +59,16 @@ def refusal(message: str, help: str | None = None) -> CompileError:
     return CompileError(message, here(), help)
 
 
+def needs_source(location: Location | None) -> CompileError:
+    message = "this use of a run-time value needs the function's source, which cannot be found"
+    return CompileError(message, location, "define the function in a file or a notebook")
+
+
+def lacks_source() -> bool:
+    frame = traced_frame()
+    return frame is not None and isinstance(frame.f_globals, TracedGlobals) and not frame.f_globals.has_source
+
+
 def located(error: type[E], message: str, help: str | None = None) -> E:
     """The error that Python or NumPy would raise, with the user's line."""
     return error(explain(message, here(), help))

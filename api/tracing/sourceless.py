@@ -4,6 +4,7 @@ Its code runs as it is. So each outside object is replaced by a stand-in that do
 branches are explored by running it again, and changes to containers are noticed afterwards rather than prevented.
 """
 
+import dataclasses
 import enum
 import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -15,9 +16,9 @@ from soac import trees
 from soac.ir.errors import CompileError, Location
 from soac.tracing.branches import explore
 from soac.tracing.captures import is_outside
-from soac.tracing.locations import refusal
+from soac.tracing.locations import needs_source, raised_at, refusal
 from soac.tracing.trace import current
-from soac.tracing.tracer import Tracer
+from soac.tracing.tracer import ScalarTracer, Tracer
 from soac.tracing.values import own
 
 
@@ -40,6 +41,12 @@ class StandIn:
 
     def __call__(self, /, *args: object, **kwargs: object) -> object:
         return self._through("call", self, *args, **kwargs)
+
+    def __getattribute__(self, name: str) -> object:
+        # The comparisons of a dataclass have no source, and start by comparing `__class__`.
+        if name == "__class__" and dataclasses.is_dataclass(cls := type(self._value)):
+            return cls
+        return object.__getattribute__(self, name)
 
     def __getattr__(self, name: str) -> object:
         return self._through("attribute", self, name)
@@ -136,6 +143,10 @@ def run(function: FunctionType, args: Sequence[object], kwargs: Mapping[str, obj
 
     try:
         return explore(attempt)
+    except TypeError as error:
+        if ScalarTracer.__name__ not in str(error):
+            raise
+        raise needs_source(raised_at(error)) from None
     except CompileError as error:
         error.location = error.location or Location(code.co_filename, code.co_firstlineno)
         raise

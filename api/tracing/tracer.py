@@ -11,7 +11,7 @@ import numpy as np
 
 from soac.ir.errors import CompileError
 from soac.ir.types import BOOL, Atom, Const, Scalar, Var, element_of, shape_of
-from soac.tracing.locations import TracedGlobals, located, refusal, traced_frame
+from soac.tracing.locations import here, lacks_source, located, needs_source, refusal
 from soac.tracing.table import RULES, apply_rule
 from soac.tracing.trace import ACTIVE, current
 
@@ -92,10 +92,8 @@ class Tracer:
         return trace.scope.decide(trace.cast(self.read(()), BOOL))
 
     def _refuse_as_constant(self, *args: object, **kwargs: object) -> NoReturn:
-        frame = traced_frame()
-        if frame and isinstance(frame.f_globals, TracedGlobals) and not frame.f_globals.has_source:
-            message = "this use of a run-time value needs the function's source, which cannot be found"
-            raise refusal(message, "define the function in a file or a notebook")
+        if lacks_source():
+            raise needs_source(here())
         message = "a value that is known only at run time is used where a constant is needed"
         raise refusal(message, "if it comes from an argument, name that in static_argnames")
 
@@ -103,6 +101,7 @@ class Tracer:
 
     def __hash__(self) -> NoReturn:
         help = "put the values in a table array, and index that: table[key]"
+        help += "; `in` works once the function is defined in a file or a notebook" * lacks_source()
         raise refusal("a value that is known only at run time cannot be a key of a dict or a set", help)
 
     def __format__(self, spec: str) -> str:

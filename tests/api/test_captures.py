@@ -356,3 +356,19 @@ def test_the_users_code_is_traced_when_a_library_reaches_it(tmp_path, expression
 def test_a_library_may_not_call_the_users_special_methods(tmp_path, expression):
     namespace = module(tmp_path, f"{LIBRARY}f = lambda x: {expression}", has_source=True)
     assert refused(namespace["f"], X, match="Thing").help
+
+
+def test_dataclasses_are_compared_by_class_and_by_their_present_fields():
+    @dataclasses.dataclass
+    class First:
+        k: int
+
+    @dataclasses.dataclass
+    class Second:
+        k: int
+
+    a, b, twin = First(1), Second(1), First(1)
+    function = soac.jit(lambda x: (x, a == b, a == twin, a != twin, a in (None, First(1)), a != "a"))
+    agrees(function, 0)
+    a.k = 2
+    agrees(function, 0)

@@ -50,3 +50,8 @@ def test_what_python_rejects_is_rejected():
 @pytest.mark.parametrize("function", [lambda c: TABLE[c], lambda c: TABLE.get(c, 0), lambda c: c in set(range(5000))])
 def test_a_look_up_that_cannot_be_compiled_advises_a_table(function):
     assert "table array" in refused(function, 1, match="key of a dict|unrolled").help
+
+
+@pytest.mark.parametrize("container", ["b'ab'", "{1, 2}"])
+def test_without_source_a_file_is_advised(container):
+    assert "in a file" in refused(eval(f"lambda c: c in {container}"), 1, match="run.time").help
