@@ -14,7 +14,7 @@ demo: .venv/installed
 	$(BIN)/python examples/word_count.py
 
 test: lint
-	$(BIN)/pytest --numprocesses auto --quiet
+	$(BIN)/pytest --numprocesses auto --dist worksteal --quiet
 
 # Many more programs, drawn afresh each time.
 fuzz: .venv/installed

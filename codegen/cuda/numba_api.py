@@ -136,5 +136,6 @@ def compile_ptx(source: str, name: str, capability: tuple[int, int]) -> str:
         library, _ = _compile_pyfunc_with_fixup(
             kernel.py_func, module["SIGNATURES"][name], device=False, cc=capability, abi="numba", **options
         )
-        library._nvvm_options["fma"] = False
+        # A copy: the original is part of the keys of Numba's caches, and changing it makes each later lookup slower.
+        library._nvvm_options = library._nvvm_options | {"fma": False}
         return str(library.get_asm_str(cc=capability))
