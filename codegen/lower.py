@@ -63,11 +63,9 @@ class _Lowering:
             else:
                 self.scalars.add(stm)
             self.host.sizes.learn(stm)
-        scalars = iter(self.scalars.store([x for x in body.results if not shape_of(x)]))
-        return [self._own(x) if isinstance(x, Var) and shape_of(x) else next(scalars) for x in body.results]
-
-    def _own(self, x: Var) -> Stored:
-        return self._copy(x) if self.host.stored[x].borrowed else self.host.stored[x]
+        self.scalars.store([x for x in body.results if not shape_of(x)])
+        stored = self.host.stored
+        return [self._copy(x) if isinstance(x, Var) and stored[x].borrowed else stored[x] for x in body.results]
 
     def _copy(self, x: Var) -> Stored:
         host, source, dest = self.host, self.host.stored[x], self.host.allocate_for(x)

@@ -37,9 +37,10 @@ class ScalarCode:
         inputs = free_vars(stm.exp)
         if any(map(self._needs_device, inputs)):
             self._on_device.update(stm.targets)
-            self._checks += [stm] * can_fail(stm.exp)
             if isinstance(stm.exp, Assert):
                 self._check_host_part(stm, stm.exp)
+            if can_fail(stm.exp):
+                self._checks.append(stm)
         elif can_fail(stm.exp):
             self.fetch(inputs)
             self._run(stm)
@@ -59,7 +60,8 @@ class ScalarCode:
             self.host.branch(~Size(self.host.term(part)), partial(self._fail, stm, exp))
 
     def _fail(self, stm: Stm, exp: Assert) -> None:
-        waiting, self._checks = self._checks, self._checks[:-1]
+        """Fetching runs the checks that are waiting, but only on this side of the branch."""
+        waiting = self._checks
         self.fetch(exp.values)
         self._run(Stm((), Assert(FALSE, exp.failure, exp.values), stm.location))
         self._checks = waiting
