@@ -55,4 +55,4 @@ gpu-site: tree
 # The dependencies that an image with torch, CuPy and numba-cuda lacks. Run it where there is a network.
 wheels:
 	rm -rf .whl
-	$(PYTHON) -m pip wheel --quiet --no-deps --wheel-dir .whl lark futhark-data
+	$(PYTHON) -m pip wheel --quiet --no-deps --wheel-dir .whl lark futhark-data platformdirs

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from soac import trees
+from soac.caching import gpu_code
 from soac.devices import INTERP, PYTHON, HostArray, home_of, requested, resolve
 from soac.ir.interpreter import run
 from soac.ir.types import shape_of
@@ -32,7 +33,7 @@ class Executable:
     def load(device: str, lowered: Lowered) -> "Executable":
         if device == INTERP:
             return Executable(device, lowered, functools.partial(_interpret, lowered))
-        return Executable(device, lowered, open_device(device).load(lowered.program, lowered.fetch))
+        return Executable(device, lowered, open_device(device).load(*gpu_code(lowered)))
 
 
 def _interpret(lowered: Lowered, *args: object) -> Sequence[object]:

@@ -82,6 +82,11 @@ class Lowered:
         return self._generated.source
 
     @property
+    def sources(self) -> tuple[str, ...]:
+        """Each kernel as a module of its own, which is how it is compiled."""
+        return self._generated.sources
+
+    @property
     def ptx(self) -> str:
         return self._generated.ptx
 

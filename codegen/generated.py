@@ -36,6 +36,10 @@ class Generated:
         return module_source(self.functions)
 
     @cached_property
+    def sources(self) -> tuple[str, ...]:
+        return tuple(module_source([function]) for function in self.functions)
+
+    @cached_property
     def ptx(self) -> str:
         return join_modules([self._ptx(position) for position in range(len(self.functions))], self.arch)
 
@@ -51,8 +55,7 @@ class Generated:
         return resources(self._ptx(position), self.arch)
 
     def _ptx(self, position: int) -> str:
-        function = self.functions[position]
-        return compile_kernel(module_source([function]), function.name, self.arch)
+        return compile_kernel(self.sources[position], self.functions[position].name, self.arch)
 
 
 def generate(

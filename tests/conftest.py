@@ -1,4 +1,5 @@
 import os
+import tempfile
 
 import numpy as np
 import pytest
@@ -14,6 +15,15 @@ settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 
 def pytest_addoption(parser):
     parser.addoption("--devices", default="python,interp,vgpu", help="comma-separated devices to test on")
+
+
+def pytest_configure(config):
+    """Each run has a disk cache of its own, which its workers and subprocesses inherit."""
+    if not hasattr(config, "workerinput"):
+        folder = tempfile.TemporaryDirectory(prefix="soac-cache-", ignore_cleanup_errors=True)
+        config.add_cleanup(folder.cleanup)
+        os.environ["SOAC_CACHE_DIR"] = folder.name
+        os.environ.pop("SOAC_CACHE_SIZE", None)
 
 
 def pytest_generate_tests(metafunc):

@@ -1,0 +1,71 @@
+"""What is made of a traced program, kept on disk so that the next process need not import a compiler."""
+
+import dataclasses
+import struct
+from collections.abc import Callable, Sequence
+from enum import Enum
+from typing import TypeVar
+
+import numpy as np
+
+from soac.lowered import Lowered
+from soac.runtime.cache import cached
+from soac.runtime.identity import cuda_tools
+from soac.runtime.plan import Binary, CompiledProgram, Fetch
+
+T = TypeVar("T")
+
+
+def remembered(lowered: Lowered, what: Sequence[str], build: Callable[[], T]) -> T:
+    """A product of a program, from disk if it is there. `what` names the product and the tools that build it."""
+    if lowered.passes is not None:  # No key can say what a function of the user's does.
+        return build()
+    return cached([_spell((lowered.traced, lowered.target, lowered.strided, lowered.deterministic)), *what], build)
+
+
+def gpu_code(lowered: Lowered) -> tuple[CompiledProgram, Fetch]:
+    """A program's plan, and the source of its kernels' binaries.
+
+    The plan is stored with the kernels' text, and each later form under the text that it is made from. So a kernel
+    that another process builds always fits the plan, and programs that have a kernel in common share it.
+    """
+    if lowered.passes is not None:
+        return lowered.program, lowered.fetch
+    program, sources = remembered(lowered, ["plan"], lambda: (lowered.program, lowered.sources))
+    arch = lowered.target if isinstance(lowered.target, str) else lowered.target.arch
+
+    def fetch(position: int) -> Binary:
+        source, name = sources[position], program.kernels[position].name
+        ptx = cached(["ptx", source, arch, *cuda_tools()], lambda: _compile(source, name, arch))
+        return Binary(ptx, lambda: cached(["cubin", ptx, arch, *cuda_tools()], lambda: _assemble(ptx, arch)))
+
+    return program, fetch
+
+
+def _compile(source: str, name: str, arch: str) -> str:
+    from soac.codegen.cuda.toolchain import compile_kernel
+
+    return compile_kernel(source, name, arch)
+
+
+def _assemble(ptx: str, arch: str) -> bytes:
+    from soac.codegen.cuda.toolchain import assemble
+
+    return assemble(ptx, arch)[0]
+
+
+def _spell(value: object) -> str:
+    """Plain data as text that is the same in every process, and differs wherever a field or a bit does."""
+    if value is None or isinstance(value, str | int | bytes | Enum):
+        return repr(value)
+    if isinstance(value, tuple | list):
+        return f"({','.join(map(_spell, value))})"
+    if dataclasses.is_dataclass(value):
+        return type(value).__name__ + _spell([getattr(value, field.name) for field in dataclasses.fields(value)])
+    if isinstance(value, float | complex):
+        return f"{type(value).__name__}:{struct.pack('<dd', value.real, value.imag).hex()}"
+    if isinstance(value, np.generic):
+        return f"{value.dtype}:{value.tobytes().hex()}"
+    if isinstance(value, frozenset | set):
+        return f"{{{','.join(sorted(map(_spell, value)))}}}"
+    raise TypeError(f"a {type(value).__name__} cannot be part of a key of the cache")
