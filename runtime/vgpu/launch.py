@@ -8,12 +8,12 @@ from dataclasses import dataclass, fields
 import numpy as np
 
 from soac.ir.errors import DeviceError
+from soac.runtime.native.words import Routine
 from soac.runtime.vgpu.machine import address_of
 from soac.runtime.vgpu.machine.heap import release
 from soac.runtime.vgpu.machine.scheduler import advance, begin
 from soac.runtime.vgpu.machine.state import Content, Launch
 from soac.runtime.vgpu.memory import Allocation
-from soac.runtime.vgpu.native import Routine
 from soac.runtime.vgpu.report import error_of
 from soac.runtime.vgpu.translate import Kernel
 

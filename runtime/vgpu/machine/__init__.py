@@ -1,14 +1,15 @@
-"""The scheduler, the checks and the counters, in the Python subset that `soac.runtime.vgpu.native` compiles."""
+"""The scheduler, the checks and the counters, in the Python subset that `soac.runtime.native.subset` compiles."""
 
 import threading
 from functools import cache
 
-from soac.runtime.vgpu.jit import HostCode
+from soac.runtime.native.code import Effort, HostCode, object_code
+from soac.runtime.native.subset import compile_routines
+from soac.runtime.native.words import Routine
 from soac.runtime.vgpu.machine.access import access
 from soac.runtime.vgpu.machine.halves import narrow, widen
 from soac.runtime.vgpu.machine.heap import release
 from soac.runtime.vgpu.machine.scheduler import advance, begin
-from soac.runtime.vgpu.native import Routine, compile_routines
 
 # Two threads that both missed the cache would each compile, and one copy would be freed while in use.
 _LOCK = threading.Lock()
@@ -16,7 +17,7 @@ _LOCK = threading.Lock()
 
 @cache
 def _code() -> HostCode:
-    return HostCode(compile_routines([access, advance, begin, narrow, release, widen]), optimise=True)
+    return HostCode(object_code(compile_routines([access, advance, begin, narrow, release, widen]), Effort.LIGHT))
 
 
 def address_of(routine: Routine) -> int:

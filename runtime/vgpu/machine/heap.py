@@ -2,14 +2,14 @@
 
 from typing import cast
 
+from soac.runtime.native.words import Array
 from soac.runtime.vgpu.machine.primitives import calloc, free
 from soac.runtime.vgpu.machine.state import Fault, Launch
-from soac.runtime.vgpu.native import Array
 
 
 def allocate(launch: Launch, size: int) -> int:
     """Zeroed bytes, or 0 and a fault. Each block starts with a link to the one before."""
-    block = calloc(size + 16)
+    block = calloc(size + 16, 1)
     if not block:
         launch.fault = Fault.NO_MEMORY
         return 0

@@ -1,6 +1,6 @@
 """What native Python cannot say for itself."""
 
-from soac.runtime.vgpu.native import Primitive
+from soac.runtime.native.words import Primitive, foreign, indirect
 
 lowest_bit = Primitive(
     "lowest_bit", 1, "%r = call i64 @llvm.cttz.i64(i64 %a, i1 0); ret i64 %r", "declare i64 @llvm.cttz.i64(i64, i1)"
@@ -11,7 +11,7 @@ count_bits = Primitive(
 byte_at = Primitive(
     "byte_at", 1, "%p = inttoptr i64 %a to ptr; %v = load i8, ptr %p; %r = zext i8 %v to i64; ret i64 %r"
 )
-call = Primitive("call_address", 2, "%f = inttoptr i64 %a to ptr; %r = call i64 %f(i64 %b); ret i64 %r")
+call = indirect(1)
 fill = Primitive(
     "fill",
     3,
@@ -19,12 +19,5 @@ fill = Primitive(
     "call void @llvm.memset.p0.i64(ptr %p, i8 %v, i64 %c, i1 0); ret i64 0",
     "declare void @llvm.memset.p0.i64(ptr, i8, i64, i1)",
 )
-calloc = Primitive(
-    "zeroed_bytes",
-    1,
-    "%p = call ptr @calloc(i64 %a, i64 1); %r = ptrtoint ptr %p to i64; ret i64 %r",
-    "declare ptr @calloc(i64, i64)",
-)
-free = Primitive(
-    "free_bytes", 1, "%p = inttoptr i64 %a to ptr; call void @free(ptr %p); ret i64 0", "declare void @free(ptr)"
-)
+calloc = foreign("calloc", 2)
+free = foreign("free", 1)

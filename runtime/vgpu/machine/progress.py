@@ -6,8 +6,8 @@ loop that does not poll and whose registers change. A launch that goes long with
 
 from typing import cast
 
+from soac.runtime.native.words import Array
 from soac.runtime.vgpu.machine.state import MIX, POLLS, Launch, Thread
-from soac.runtime.vgpu.native import Array
 
 FUEL = 128
 IDLE_POLLS = 2**22

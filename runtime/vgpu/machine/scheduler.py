@@ -8,6 +8,7 @@ that every other overtakes it.
 from ctypes import sizeof
 from typing import cast
 
+from soac.runtime.native.words import Array
 from soac.runtime.vgpu.machine.collectives import meet, open_if_complete
 from soac.runtime.vgpu.machine.faults import fail
 from soac.runtime.vgpu.machine.heap import allocate
@@ -28,7 +29,6 @@ from soac.runtime.vgpu.machine.state import (
     Warp,
 )
 from soac.runtime.vgpu.machine.traffic import BUCKETS, settle, tidy
-from soac.runtime.vgpu.native import Array
 
 BURSTS_PER_CALL = 1024
 """Then Python gets a chance to see Ctrl-C."""
@@ -184,7 +184,7 @@ def turn(launch: Launch, group: Group, warp: Warp) -> None:
 
 
 def step(launch: Launch, warp: Warp, thread: Thread) -> None:
-    stop = thread.stop = call(launch.step, thread)
+    stop = thread.stop = call(thread, launch.step)
     review_write(launch)
     bit = 1 << thread.lane
     if stop >= Stop.ACTIVE_MASK:

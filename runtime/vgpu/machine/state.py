@@ -3,7 +3,7 @@
 from enum import IntEnum
 from typing import Annotated
 
-from soac.runtime.vgpu.native import Array, Record, record
+from soac.runtime.native.words import Array, Record, record
 
 LANES = 32
 ALL_LANES = 2**LANES - 1

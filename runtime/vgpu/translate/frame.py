@@ -1,8 +1,8 @@
 """A thread's state, as the translated code sees it."""
 
-from soac.runtime.vgpu.jit import Listing
+from soac.runtime.native.listing import Listing
+from soac.runtime.native.words import Record
 from soac.runtime.vgpu.machine.state import Group, Launch, Stop, Thread
-from soac.runtime.vgpu.native import Record
 from soac.runtime.vgpu.ptx import U64, Line, Register, Type, Variable
 from soac.runtime.vgpu.translate.values import Value, llvm_type
 

@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 
+from soac.runtime.native.code import Effort, HostCode, object_code
+from soac.runtime.native.listing import Listing
 from soac.runtime.vgpu.errors import UnsupportedPtx
-from soac.runtime.vgpu.jit import HostCode, Listing
 from soac.runtime.vgpu.machine.state import MIX, Stop, Thread
 from soac.runtime.vgpu.ptx import PRED, U64, Function, Instruction, Line, Program, Variable
 from soac.runtime.vgpu.translate import accesses, bits, collectives, control, floats, integers, moves
@@ -45,7 +46,7 @@ def translate(program: Program, name: str, addresses: dict[Variable, int]) -> Ke
         _exit(context, procedure)
     return Kernel(
         function,
-        HostCode(frame.finish(), optimise=False),
+        HostCode(object_code(frame.finish(), Effort.NONE)),
         max(frame.words, 1),
         context.trip_words,
         context.parameter_bytes,

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 
+from soac.runtime.native.words import Record
 from soac.runtime.vgpu.errors import UnsupportedPtx
 from soac.runtime.vgpu.machine.state import ALL_LANES, LANES, Group, Launch, Thread
-from soac.runtime.vgpu.native import Record
 from soac.runtime.vgpu.translate.frame import Frame
 from soac.runtime.vgpu.translate.values import Value
 

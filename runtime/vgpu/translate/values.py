@@ -3,9 +3,9 @@
 import struct
 from dataclasses import dataclass
 
-from soac.runtime.vgpu.jit import Listing
+from soac.runtime.native.listing import Listing
+from soac.runtime.native.words import Routine
 from soac.runtime.vgpu.machine import address_of
-from soac.runtime.vgpu.native import Routine
 from soac.runtime.vgpu.ptx import PRED, U64, Type
 
 

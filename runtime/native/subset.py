@@ -1,4 +1,4 @@
-"""Compiles a small subset of Python to LLVM, so that the machine is both fast and readable without a C compiler.
+"""Compiles a small subset of Python to LLVM, so that native code is both fast and readable without a C compiler.
 
 Every value is a signed 64-bit word: an integer that wraps, or the address of a `Record` or an `Array`, with None as 0.
 Functions may assign, branch, loop with `while` and `for ... in range(stop)`, and call each other. `//` and `%` are
@@ -6,7 +6,6 @@ for operands that are not negative. An expression that names no local is evaluat
 """
 
 import ast
-import ctypes
 import inspect
 import types
 import typing
@@ -14,53 +13,10 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import Protocol, TypeVar, get_args, get_origin, get_type_hints
+from typing import get_args, get_origin, get_type_hints
 
-from soac.runtime.vgpu.jit import Listing
-
-T = TypeVar("T")
-Routine = Callable[..., object]
-
-
-class Array(Protocol[T]):
-    """Consecutive words. A field annotated with a length holds them in place; any other points to them."""
-
-    def __getitem__(self, index: int) -> T: ...
-    def __setitem__(self, index: int, value: T) -> None: ...
-
-
-class Record(ctypes.Structure):
-    """Words with names, which Python can read and write as well."""
-
-
-R = TypeVar("R", bound=Record)
-
-
-def record(cls: type[R]) -> type[R]:
-    """Lay a record out from its annotations."""
-    cls._fields_ = [
-        (name, ctypes.c_int64 * hint.__metadata__[0] if hasattr(hint, "__metadata__") else ctypes.c_int64)
-        for name, hint in inspect.get_annotations(cls).items()
-    ]
-    return cls
-
-
-@dataclass(frozen=True, slots=True)
-class Primitive:
-    """A function written in LLVM, over the words `%a`, `%b` and so on."""
-
-    name: str
-    arity: int
-    body: str
-    declaration: str = ""
-
-    def __call__(self, *words: object) -> int:
-        raise TypeError(f"{self.name} exists only in native code")
-
-    def __str__(self) -> str:
-        parameters = ", ".join(f"i64 %{name}" for name in "abc"[: self.arity])
-        body = self.body.replace("; ", "\n")
-        return f"{self.declaration}\ndefine internal i64 @{self.name}({parameters}) alwaysinline {{\n{body}\n}}"
+from soac.runtime.native.listing import Listing
+from soac.runtime.native.words import Primitive, Routine
 
 
 def compile_routines(exported: Sequence[Routine]) -> str:
@@ -248,6 +204,8 @@ class _Compiler:
                 return self.value(target)
             case ast.Call(ast.Name("cast"), [hint, source]):
                 return _Word(self.value(source).text, self.constant(hint))
+            case ast.Call(ast.Name("pointer_to"), [field]):
+                return _Word(let(f"ptrtoint ptr {self.place(field).text} to i64"))
             case ast.Call(function, arguments):
                 return self.call(self.constant(function), [self.value(argument) for argument in arguments])
         place = self.place(node)

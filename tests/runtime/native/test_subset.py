@@ -4,8 +4,8 @@ import ctypes
 
 import pytest
 
-from soac.runtime.vgpu.jit import HostCode
-from soac.runtime.vgpu.native import compile_routines
+from soac.runtime.native.code import Effort, HostCode, object_code
+from soac.runtime.native.subset import compile_routines
 
 LIMIT = 5
 
@@ -34,7 +34,7 @@ def unsupported(n: int) -> int:
 
 
 def test_control_flow_and_operators_agree_with_python():
-    code = HostCode(compile_routines([tangle]), optimise=True)
+    code = HostCode(object_code(compile_routines([tangle]), Effort.LIGHT))
     native = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64)(code.address("tangle"))
     assert [native(n) for n in range(-2, 30)] == [tangle(n) for n in range(-2, 30)]
 

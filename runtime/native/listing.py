@@ -1,42 +1,4 @@
-"""LLVM text to host code."""
-
-import threading
-
-_LOCK = threading.Lock()
-
-
-class HostCode:
-    """A compiled module. Its functions' addresses are valid while it lives."""
-
-    def __init__(self, text: str, *, optimise: bool) -> None:
-        import llvmlite.binding as llvm
-
-        with _LOCK:
-            llvm.initialize_native_target()
-            llvm.initialize_native_asmprinter()
-            machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
-                cpu=llvm.get_host_cpu_name(),
-                features=llvm.get_host_cpu_features().flatten(),
-                opt=int(optimise),
-                jit=True,
-            )
-            module = llvm.parse_assembly(text)
-            module.triple, module.data_layout = machine.triple, str(machine.target_data)
-            module.verify()
-            if optimise:
-                # The standard pipelines take three times as long, in every process, and gain nothing.
-                passes = llvm.create_new_module_pass_manager()
-                passes.add_simplify_cfg_pass()
-                passes.add_sroa_pass()
-                passes.add_always_inliner_pass()
-                passes.add_instruction_combine_pass()
-                passes.add_simplify_cfg_pass()
-                passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
-            self._engine = llvm.create_mcjit_compiler(module, machine)
-            self._engine.finalize_object()
-
-    def address(self, name: str) -> int:
-        return int(self._engine.get_function_address(name))
+"""Write the body of an LLVM function."""
 
 
 class Listing:

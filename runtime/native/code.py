@@ -1,0 +1,124 @@
+"""LLVM text to object code, and object code into this process."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import IntEnum
+from types import ModuleType
+from typing import Any
+
+
+class Effort(IntEnum):
+    """How hard LLVM tries."""
+
+    NONE = 0
+    LIGHT = 1
+    """Inlining and little else. For scalar code, the full pipeline takes three times as long and gains nothing."""
+    FULL = 2
+    """All but vectorising and unrolling, which are done before LLVM sees the code."""
+
+
+@functools.cache
+def _llvm() -> ModuleType:
+    import llvmlite.binding as llvm
+
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    module: ModuleType = llvm
+    return module
+
+
+def toolchain() -> str:
+    """What, beside the text and the processor, decides the object code."""
+    import llvmlite
+
+    return f"llvmlite {llvmlite.__version__}, LLVM {_llvm().llvm_version_info}"
+
+
+@dataclass(frozen=True, slots=True)
+class Processor:
+    """A CPU, in LLVM's terms."""
+
+    triple: str
+    model: str
+    features: str
+    """Such as `"+avx2,+fma,-avx512f"`. Only what is listed is relied on when a schedule is chosen."""
+
+    @staticmethod
+    @functools.cache
+    def host() -> Processor:
+        llvm = _llvm()
+        try:
+            features = llvm.get_host_cpu_features().flatten()
+        except RuntimeError:  # On some systems the model alone says what it has.
+            features = ""
+        return Processor(llvm.get_process_triple(), llvm.get_host_cpu_name(), features)
+
+    def has(self, feature: str) -> bool:
+        return f"+{feature}" in self.features.split(",")
+
+    @property
+    def is_x86(self) -> bool:
+        return self.triple.startswith("x86")
+
+    @property
+    def vector_bytes(self) -> int:
+        return 64 if self.has("avx512bw") else 32 if self.has("avx2") else 16
+
+    def machine(self, effort: Effort) -> Any:
+        """Position-independent code reaches its constants with no register to spare for their addresses."""
+        target = _llvm().Target.from_triple(self.triple)
+        return target.create_target_machine(self.model, self.features, int(effort), reloc="pic", codemodel="small")
+
+
+def optimised(text: str, machine: Any, effort: Effort) -> Any:
+    """A module, checked and optimised for a `Processor.machine`."""
+    llvm = _llvm()
+    module = llvm.parse_assembly(text)
+    module.triple, module.data_layout = machine.triple, str(machine.target_data)
+    module.verify()
+    options = llvm.create_pipeline_tuning_options(2)
+    options.loop_vectorization = options.slp_vectorization = options.loop_interleaving = options.loop_unrolling = False
+    builder = llvm.create_pass_builder(machine, options)
+    if effort is Effort.FULL:
+        builder.getModulePassManager().run(module, builder)
+    elif effort is Effort.LIGHT:
+        passes = llvm.create_new_module_pass_manager()
+        passes.add_simplify_cfg_pass()
+        passes.add_sroa_pass()
+        passes.add_always_inliner_pass()
+        passes.add_instruction_combine_pass()
+        passes.add_simplify_cfg_pass()
+        passes.run(module, builder)
+    return module
+
+
+def object_code(text: str, effort: Effort, processor: Processor | None = None) -> bytes:
+    """Compile LLVM text, by default for this machine."""
+    machine = (processor or Processor.host()).machine(effort)
+    return bytes(machine.emit_object(optimised(text, machine, effort)))
+
+
+class HostCode:
+    """Object code, loaded. Its functions' addresses are valid while it lives."""
+
+    def __init__(self, code: bytes, symbols: Mapping[str, int] | None = None) -> None:
+        """It may call the C library, Python's C interface, and `symbols`."""
+        llvm = _llvm()
+        for name, address in (symbols or {}).items():
+            llvm.add_symbol(name, address)
+        self._code = code
+        empty = llvm.parse_assembly("")
+        # llvmlite's own memory manager keeps the sections together, as the small code model needs.
+        self._engine = llvm.create_mcjit_compiler(empty, Processor.host().machine(Effort.NONE), use_lmm=True)
+        self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+        self._engine.finalize_object()
+
+    def address(self, name: str) -> int:
+        return int(self._engine.get_function_address(name))
+
+    def keep_forever(self) -> None:
+        """For code that threads and finalisers may run while the interpreter shuts down."""
+        self._engine.detach()
