@@ -68,9 +68,9 @@ class Processor:
         return 64 if self.has("avx512bw") else 32 if self.has("avx2") else 16
 
     def machine(self, effort: Effort) -> Any:
-        """Position-independent code reaches its constants with no register to spare for their addresses."""
+        """It uses the large code model, since the loader may put code and constants gigabytes apart."""
         target = _llvm().Target.from_triple(self.triple)
-        return target.create_target_machine(self.model, self.features, int(effort), reloc="pic", codemodel="small")
+        return target.create_target_machine(self.model, self.features, int(effort), jit=True)
 
 
 def optimised(text: str, machine: Any, effort: Effort) -> Any:
@@ -111,8 +111,7 @@ class HostCode:
             llvm.add_symbol(name, address)
         self._code = code
         empty = llvm.parse_assembly("")
-        # llvmlite's own memory manager keeps the sections together, as the small code model needs.
-        self._engine = llvm.create_mcjit_compiler(empty, Processor.host().machine(Effort.NONE), use_lmm=True)
+        self._engine = llvm.create_mcjit_compiler(empty, Processor.host().machine(Effort.NONE))
         self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
         self._engine.finalize_object()
 

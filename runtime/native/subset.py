@@ -2,7 +2,8 @@
 
 Every value is a signed 64-bit word: an integer that wraps, or the address of a `Record` or an `Array`, with None as 0.
 Functions may assign, branch, loop with `while` and `for ... in range(stop)`, and call each other. `//` and `%` are
-for operands that are not negative. An expression that names no local is evaluated at compile time.
+for operands that are not negative. An expression that names no local is evaluated at compile time, but for a call
+without arguments.
 """
 
 import ast
@@ -173,9 +174,14 @@ class _Compiler:
     def constant(self, node: ast.expr) -> object:
         return eval(ast.unparse(node), self.routine.__globals__)
 
+    def is_dynamic(self, node: ast.AST) -> bool:
+        if isinstance(node, ast.Call) and not node.args:
+            return True
+        return isinstance(node, ast.Name) and node.id in self.locals
+
     def value(self, node: ast.expr) -> _Word:
         let = self.code.let
-        if not any(isinstance(part, ast.Name) and part.id in self.locals for part in ast.walk(node)):
+        if not any(map(self.is_dynamic, ast.walk(node))):
             known = self.constant(node) or 0
             assert isinstance(known, int)
             return _Word(str((known + 2**63) % 2**64 - 2**63))
