@@ -3,7 +3,8 @@
 import threading
 from functools import cache
 
-from soac.runtime.native.code import Effort, HostCode, object_code
+from soac.runtime.cache import cached
+from soac.runtime.native.code import Effort, HostCode, Processor, object_code, toolchain
 from soac.runtime.native.subset import compile_routines
 from soac.runtime.native.words import Routine
 from soac.runtime.vgpu.machine.access import access
@@ -17,7 +18,10 @@ _LOCK = threading.Lock()
 
 @cache
 def _code() -> HostCode:
-    return HostCode(object_code(compile_routines([access, advance, begin, narrow, release, widen]), Effort.LIGHT))
+    def build() -> bytes:
+        return object_code(compile_routines([access, advance, begin, narrow, release, widen]), Effort.LIGHT)
+
+    return HostCode(cached(["virtual GPU", toolchain(), repr(Processor.host())], build))
 
 
 def address_of(routine: Routine) -> int:
