@@ -1,9 +1,12 @@
 """Numba CUDA text to PTX, and PTX to cubin, in this process and without a GPU."""
 
+import importlib.util
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+
+from soac.ir.errors import DeviceError, explain
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,6 +22,9 @@ class Resources:
 @lru_cache(maxsize=1024)
 def compile_kernel(source: str, name: str, arch: str) -> str:
     """The PTX of one kernel of a generated module."""
+    if importlib.util.find_spec("numba_cuda") is None:
+        message = "code for a GPU, real or virtual, needs the package numba-cuda, which is not installed"
+        raise DeviceError(explain(message, None, "NVIDIA ships it for Linux and Windows; elsewhere use device='cpu'"))
     from soac.codegen.cuda.numba_api import compile_ptx
 
     ptx = compile_ptx(source, name, divmod(int(arch.removeprefix("sm_")), 10))
