@@ -2,14 +2,14 @@
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 
 from soac import trees
+from soac.ir.frozen import frozen
 from soac.signatures import Signature
 from soac.tracing.values import is_numeric, is_weak
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Parameters:
     function: Callable[..., object]
     static: frozenset[str]

@@ -3,10 +3,10 @@
 import inspect
 import keyword
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from soac.ir import interpret, parse_signature
+from soac.ir.frozen import frozen
 from soac.ir.nodes import Program
 from soac.ir.printer import show_type
 from soac.ir.traverse import Rewriter
@@ -18,7 +18,7 @@ from soac.tracing.tracer import Tracer
 from soac.tracing.values import as_tracer, cast, describe, from_atom, is_weak, promoted, require, whole
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Signature:
     params: tuple[Var, ...]
 

@@ -1,10 +1,11 @@
 """Places in the user's source, and the errors that point at them."""
 
 import linecache
-from dataclasses import dataclass
+
+from soac.ir.frozen import frozen
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Location:
     """A line of a source file and, where known, a span of its characters."""
 

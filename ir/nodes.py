@@ -8,14 +8,14 @@ from __future__ import annotations
 
 import builtins
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import TypeAlias
 
 from soac.ir.errors import Location, explain
+from soac.ir.frozen import frozen
 from soac.ir.types import Atom, Scalar, Var
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Apply:
     """One of the scalar operations of `OPS`."""
 
@@ -23,7 +23,7 @@ class Apply:
     args: tuple[Atom, ...]
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Cast:
     """A scalar converted to another type."""
 
@@ -31,7 +31,7 @@ class Cast:
     to: Scalar
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Index:
     """One element of an array. The `i64` indices must be in bounds: an earlier `Assert` checks, where one is needed."""
 
@@ -39,7 +39,7 @@ class Index:
     indices: tuple[Atom, ...]
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Failure:
     """An exception to raise: a built-in class by name, and a `str.format` template with a `{}` for each value."""
 
@@ -51,7 +51,7 @@ class Failure:
         return error(explain(self.message.format(*values), location))
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Assert:
     """Fail unless the condition holds. It guards the statements after it. The values are real scalars."""
 
@@ -60,7 +60,7 @@ class Assert:
     values: tuple[Atom, ...] = ()
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class If:
     """The results of one of two bodies.
 
@@ -72,7 +72,7 @@ class If:
     otherwise: Body
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Soac:
     """What the combinators share: `body` gives scalars at each index of `shape`, whose sizes are not negative."""
 
@@ -80,19 +80,19 @@ class Soac:
     body: Lambda
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Map(Soac):
     """One array for each result of the body."""
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Reduce(Soac):
     """The left fold of the body's first results, in row-major order from `op.neutral`; then an array for each other."""
 
     op: Monoid
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Scan(Soac):
     """The running folds of the body's first results along one dimension, from `op.neutral`.
 
@@ -106,7 +106,7 @@ class Scan(Soac):
     reverse: bool = False
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Update(Soac):
     """Copies of `dest`, changed. The body gives an `i64` index for each of their axes, then a value for each of them.
 
@@ -120,14 +120,14 @@ class Update(Soac):
         return len(self.body.body.results) - len(self.dest)
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Hist(Update):
     """Combine each value into its bin, by a commutative operator."""
 
     op: Monoid
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Scatter(Update):
     """Write each value to its place. Among duplicates, any one wins whole."""
 
@@ -135,7 +135,7 @@ class Scatter(Update):
 Exp: TypeAlias = Apply | Cast | Index | Assert | If | Soac
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Stm:
     """Bind the results of an expression."""
 
@@ -144,7 +144,7 @@ class Stm:
     location: Location | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Body:
     """Statements in order, and their results."""
 
@@ -152,7 +152,7 @@ class Body:
     results: tuple[Atom, ...]
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Lambda:
     """A function from scalars to scalars. It may use any variable in scope."""
 
@@ -160,7 +160,7 @@ class Lambda:
     body: Body
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Monoid:
     """An associative operator on tuples: `combine` takes the left operand's fields, then the right one's."""
 
@@ -170,7 +170,7 @@ class Monoid:
     """Known to be so, by the user's word or the compiler's proof."""
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Program:
     """An entry point. The arguments' shapes bind `sizes`; a size that occurs twice, or a constant one, must agree."""
 

@@ -1,18 +1,18 @@
 """The scalar operations and what they mean. Each is total: none traps, whatever its operands."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from soac.ir.frozen import frozen
 from soac.ir.types import BOOL, I32, I64, U8, U64, Scalar
 
 Values = NDArray[Any]
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Op:
     """An operation on operands of one type `T`, except where `operands` fixes another."""
 

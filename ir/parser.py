@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import re
 from collections.abc import Sequence
 from dataclasses import replace
@@ -120,6 +119,8 @@ class _Reader:
         )
 
     def string(self, token: Token) -> str:
+        import json
+
         try:
             return str(json.loads(token))
         except ValueError:

@@ -1,6 +1,5 @@
 """Programs as text. `grammar.lark` is the format's grammar, and `parser.py` reads it back."""
 
-import json
 from collections.abc import Iterable
 
 from soac.ir.errors import Location
@@ -61,6 +60,8 @@ def _name(name: str) -> str:
 
 
 def _string(text: str) -> str:
+    import json
+
     return json.dumps(text, ensure_ascii=not text.isprintable())
 
 

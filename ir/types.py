@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
 from enum import Enum
 from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike
+
+from soac.ir.frozen import frozen
 
 
 class Scalar(Enum):
@@ -58,7 +59,7 @@ class Scalar(Enum):
 BOOL, I8, I16, I32, I64, U8, U16, U32, U64, F16, F32, F64, C64, C128 = Scalar
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Array:
     """A regular array of one or more dimensions, each sized by an `i64` atom."""
 
@@ -69,7 +70,7 @@ class Array:
 Type: TypeAlias = Scalar | Array
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Var:
     """A variable. Its name is an ASCII identifier, bound once in the whole program."""
 
@@ -80,7 +81,7 @@ class Var:
         return hash(self.name)
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@frozen
 class Const:
     """A scalar constant. Constants are equal when their bits are, so NaN is itself and `-0.0` is not `0.0`."""
 

@@ -11,14 +11,15 @@ from typing import TYPE_CHECKING, Any, SupportsIndex, TypeAlias
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
-from numpy.typing import DTypeLike, NDArray
 
 from soac.runtime import dlpack
-from soac.runtime.failures import Outcome
-from soac.runtime.pool import Buffer
 
 if TYPE_CHECKING:
+    from numpy.typing import DTypeLike, NDArray
+
     from soac.runtime.device import Device
+    from soac.runtime.failures import Outcome
+    from soac.runtime.pool import Buffer
 
 Index: TypeAlias = SupportsIndex | slice | EllipsisType | None
 

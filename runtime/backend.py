@@ -1,13 +1,20 @@
 """The devices of each platform, opened when they are first named."""
 
+from __future__ import annotations
+
+import ctypes
 import functools
 import re
+import sys
 import threading
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from soac.ir.errors import DeviceError
-from soac.runtime.device import Device
-from soac.runtime.driver import Driver
+
+if TYPE_CHECKING:
+    from soac.runtime.device import Device
+    from soac.runtime.driver import Driver
 
 
 class Backend:
@@ -27,6 +34,8 @@ class Backend:
             return self.opened[ordinal]
 
     def _open(self, ordinal: int) -> Device:
+        from soac.runtime.device import Device
+
         try:
             count, driver = self._start()
             if ordinal >= count:
@@ -37,6 +46,10 @@ class Backend:
 
 
 def _start_cuda() -> tuple[int, Callable[[int], Driver]]:
+    try:  # Far quicker than importing the bindings only to hear the same from them.
+        ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+    except OSError as error:
+        raise DeviceError("the NVIDIA driver (libcuda) is not installed") from error
     try:
         from soac.runtime import cuda
     except ImportError as error:

@@ -4,7 +4,6 @@ Nothing here takes a lock. An entry appears whole, by a rename, and any trouble 
 """
 
 import functools
-import hashlib
 import os
 import pickle
 import re
@@ -12,11 +11,12 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple, TypeVar, cast
+from typing import TypeVar, cast
 
 import numpy as np
 
 from soac.ir.errors import SoacError
+from soac.ir.frozen import frozen
 from soac.runtime import identity
 
 T = TypeVar("T")
@@ -31,7 +31,8 @@ _TALLY, _TALLY_UNIT = "soac-tally", 1024
 """A file with a byte for each unit that the entries take. Processes can append to it at once, and read it by `tell`."""
 
 
-class Entry(NamedTuple):
+@frozen
+class Entry:
     used: float
     size: int
     path: str
@@ -44,7 +45,7 @@ def cached(key: Sequence[str], build: Callable[[], T]) -> T:
     """
     if not (most := limit()):
         return build()
-    name = hashlib.sha256(ascii([*_versions(), *key]).encode()).hexdigest()
+    name = identity.digest(ascii([*_versions(), *key]).encode()).hex()
     path = folder() / f"{name}.soac-entry"
     if (payload := _read(path)) is not None:
         return cast(T, pickle.loads(payload))
@@ -77,7 +78,7 @@ def limit() -> int:
 
 def entries(folder: Path) -> list[Entry]:
     """The entries in a folder, the least recently used first. No other file is among them."""
-    return sorted(_scan(folder)) if folder.exists() else []
+    return sorted(_scan(folder), key=lambda entry: entry.used) if folder.exists() else []
 
 
 def trim(folder: Path, most: int) -> None:
@@ -99,7 +100,7 @@ def _versions() -> tuple[str, ...]:
 
 def _header(path: Path, payload: bytes) -> bytes:
     """The checksum covers the name too, so that one entry's contents cannot pass for another's."""
-    return _FORMAT + hashlib.sha256(path.name.encode() + payload).digest()
+    return _FORMAT + identity.digest(path.name.encode(), payload)
 
 
 def _read(path: Path) -> bytes | None:

@@ -5,10 +5,11 @@ under the host's label. The arrays involved must not leave this module: printing
 """
 
 import ctypes
-from dataclasses import dataclass
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
+
+from soac.ir.frozen import frozen
 
 Place: TypeAlias = tuple[int, int]
 """DLPack's device type, and the device's ordinal."""
@@ -31,7 +32,7 @@ class Producer(Protocol):
     def __dlpack_device__(self) -> Place: ...
 
 
-@dataclass(frozen=True, slots=True, repr=False)
+@frozen
 class Tensor:
     """Memory that lives as long as `owner`. Strides are in bytes."""
 
@@ -41,6 +42,8 @@ class Tensor:
     strides: tuple[int, ...]
     dtype: np.dtype[Any]
 
+    __repr__ = object.__repr__  # The owner's would read a GPU's memory from the host.
+
     @property
     def __array_interface__(self) -> dict[str, object]:
         # NumPy takes a null pointer for a request to use the buffer protocol.
@@ -48,7 +51,7 @@ class Tensor:
         return {"version": 3, "data": data, "shape": self.shape, "strides": self.strides, "typestr": self.dtype.str}
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class _OnHost:
     capsule: object
 

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Protocol, SupportsInt, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+from soac.ir.frozen import frozen
 from soac.runtime.plan import Binary, KernelSpec
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ SLOT = 8
 """The bytes that each kernel parameter takes in a launch's `params`. The value lies in the low ones."""
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Facts:
     """What a device is. Sizes are in bytes."""
 

@@ -1,7 +1,6 @@
 """Which soac and which CUDA tools these are, for the keys of the disk cache. Nothing is imported to find out."""
 
 import functools
-import hashlib
 import importlib.util
 import os
 import sys
@@ -9,6 +8,11 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+
+try:  # The same function as hashlib's, which takes longer to load OpenSSL than all our hashing does.
+    from _blake2 import blake2b
+except ImportError:
+    from hashlib import blake2b
 
 _IMPORTED = time.time()
 
@@ -18,13 +22,18 @@ _PACKAGES = ("soac", "soac.ir", "soac.compiler", "soac.codegen", "soac.runtime")
 _CUDA_TOOLS = ("numba", "llvmlite", "nvvm", "nvjitlink", "cuda_core", "cuda_bindings")
 
 
+def digest(*parts: bytes) -> bytes:
+    """32 bytes that stand for the parts, joined."""
+    return blake2b(b"".join(parts), digest_size=32).digest()
+
+
 def fingerprint() -> str:
     """The version of soac and a digest of its source, which is edited far more often than the version."""
-    digest = hashlib.sha256()
+    contents = blake2b()
     for path in _sources():
         with suppress(OSError), open(path, "rb", buffering=0) as file:
-            digest.update(file.read() + b"\0")
-    return f"{sys.modules['soac'].__version__} {digest.hexdigest()}"
+            contents.update(file.read() + b"\0")
+    return f"{sys.modules['soac'].__version__} {contents.hexdigest()}"
 
 
 def edited_since_import() -> bool:

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 from soac.ir.errors import Location
+from soac.ir.frozen import frozen
 from soac.ir.nodes import Failure
 from soac.ir.types import Scalar
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Call:
     """Arithmetic on Python's own integers and booleans, which do not overflow: grids, byte counts, thresholds."""
 
@@ -19,7 +19,7 @@ class Call:
     args: tuple[Term, ...]
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Compute:
     """An operation of the IR with the IR's meaning, or `"cast"` to `result`, on operands of the given types."""
 
@@ -29,15 +29,18 @@ class Compute:
     result: Scalar
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Resident:
-    """How many groups of a kernel the whole device runs at once, each with this much dynamic shared memory."""
+    """How many groups of a kernel the whole device runs at once, each with this much dynamic shared memory.
+
+    On a CPU a group is a task, and this is the number of threads.
+    """
 
     kernel: int
     shared: Term = 0
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class CacheBytes:
     """The size of the device's last-level cache."""
 
@@ -46,7 +49,7 @@ Term: TypeAlias = str | bool | int | float | complex | Call | Compute | Resident
 """A value on the host. A string is the name of one. Scalars are held as Python's own, whatever their type."""
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Let:
     """Name a value, or give a buffer a second name. Both sides of a `Branch` may bind one name."""
 
@@ -54,7 +57,7 @@ class Let:
     value: Term
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Site:
     """A check in the program: what it raises, where, and the types of the values in its message."""
 
@@ -63,7 +66,7 @@ class Site:
     types: tuple[Scalar, ...]
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Check:
     """Raise at once unless the condition holds."""
 
@@ -72,7 +75,7 @@ class Check:
     values: tuple[Term, ...]
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Allocate:
     """A buffer from the pool, aligned to 16 bytes at least, with unspecified contents. It may be empty."""
 
@@ -80,14 +83,14 @@ class Allocate:
     nbytes: Term
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Release:
     """Drop a name of a buffer. The buffer returns to the pool with its last name."""
 
     name: str
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Copy:
     """Copy bytes between the starts of two buffers."""
 
@@ -96,7 +99,7 @@ class Copy:
     nbytes: Term
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Read:
     """Wait for the lane, raise the call's failure if it has one, and bring a buffer's one scalar to the host."""
 
@@ -105,7 +108,7 @@ class Read:
     type: Scalar
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Tags:
     """Bind `name` to the lane's buffer of at least `count` 64-bit words, and `epoch` to a fresh number.
 
@@ -118,7 +121,7 @@ class Tags:
     count: Term
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Launch:
     """Run a kernel, unless `groups` is 0. `args` match its parameters; a buffer is passed as its address."""
 
@@ -128,7 +131,7 @@ class Launch:
     shared: Term = 0
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Branch:
     """Take one of two lists of steps."""
 
@@ -152,7 +155,7 @@ ZEROS = "zeros"
 ZERO_WORDS = 1 << 16
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class KernelSpec:
     """What the host must know to launch a kernel."""
 
@@ -162,9 +165,11 @@ class KernelSpec:
     params: tuple[Scalar | None, ...]
     """`None` is an address. A scalar is never complex; `f16` is passed as its bits, and `bool` as a byte."""
     atomics: tuple[str, ...] = ()
+    ordered: bool = False
+    """On a CPU, whether its tasks must start in order, because each waits for the one before."""
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Binary:
     """One kernel, built for one architecture."""
 
@@ -173,7 +178,7 @@ class Binary:
     """Assembles on demand, since the virtual GPU needs none."""
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Parameter:
     """An argument: a scalar on the host if `shape` is `None`, else an array on the device, which may be 0-d.
 
@@ -187,7 +192,7 @@ class Parameter:
     strides: tuple[str, ...] | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Result:
     """A dense array in a buffer that is no argument's; a scalar is a 0-d one."""
 
@@ -196,7 +201,7 @@ class Result:
     shape: tuple[Term, ...]
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class CompiledProgram:
     """All that the runtime knows of a program. Names are ASCII identifiers, but may be Python's keywords."""
 

@@ -8,19 +8,19 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from soac.runtime.driver import Driver, Event, Function
-from soac.runtime.lane import Lane
-from soac.runtime.plan import KernelSpec
-from soac.runtime.pool import Buffer
+from soac.ir.frozen import frozen
 
 if TYPE_CHECKING:
+    from soac.runtime.driver import Driver, Event, Function
+    from soac.runtime.lane import Lane
+    from soac.runtime.plan import KernelSpec
+    from soac.runtime.pool import Buffer
     from soac.runtime.vgpu import Counters
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class LaunchRecord:
     """One launch of `grid` groups of `block` threads. Only the virtual GPU has `counters`."""
 
@@ -32,7 +32,7 @@ class LaunchRecord:
     counters: Counters | None
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class _Running:
     record: LaunchRecord
     driver: Driver

@@ -1,9 +1,9 @@
 """What a combinator needs from the device that it runs on."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any, Protocol, TypeAlias
 
+from soac.ir.frozen import frozen
 from soac.ir.types import Scalar
 
 Value: TypeAlias = Any
@@ -13,7 +13,7 @@ Fields: TypeAlias = Sequence[Value]
 """The leaves of an element, or the arrays that hold those of every element."""
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Operator:
     combine: Callable[[Fields, Fields], Fields]
     neutral: Fields

@@ -1,12 +1,12 @@
 """The checks and conversions that the combinators share, which are the same on every device."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from soac import trees
 from soac.combinators.backend import Backend, Fields, Operator, Value
+from soac.ir.frozen import frozen
 from soac.ir.types import F16, F32, I64, Scalar
 from soac.tracing.locations import located, refusal
 from soac.tracing.tracer import Tracer
@@ -61,7 +61,7 @@ def index_arrays(backend: Backend, idx: object) -> list[Value]:
     return [backend.cast(x, I64) for x in arrays]
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Elements:
     """The type of the elements of an array of tuples."""
 

@@ -2,11 +2,11 @@
 
 import operator
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from soac import trees
+from soac.ir.frozen import frozen
 from soac.ir.types import I64, U64, Atom, Const, const
 from soac.rules.shapes import ONE, ZERO, broadcast, integer
 from soac.tracing.branches import branch
@@ -35,7 +35,7 @@ def checked(index: Atom, size: Atom, axis: int) -> Atom:
     return position
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class _Bound:
     """`base + offset`, kept apart so that `x[1:]` and `x[:-1]` get the very same size."""
 

@@ -2,7 +2,6 @@
 
 import inspect
 import sys
-import sysconfig
 from types import FunctionType, ModuleType
 from typing import NamedTuple
 
@@ -69,6 +68,8 @@ def is_library(function: object) -> bool:
     """Whether something callable belongs to Python, NumPy or soac, rather than to the user."""
     package = Callee.of(function).package
     if package in sys.stdlib_module_names and isinstance(function, FunctionType):
+        import sysconfig
+
         # A file of the user's may have the name of one of Python's modules.
         return function.__code__.co_filename.startswith((sysconfig.get_path("stdlib"), "<frozen"))
     return package in sys.stdlib_module_names or package in ("numpy", "soac")

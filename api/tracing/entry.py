@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 
 import numpy as np
 
 from soac import trees
 from soac.ir.builder import Builder, Names
 from soac.ir.errors import CompileError, Location
+from soac.ir.frozen import frozen
 from soac.ir.nodes import Body, If, Program
 from soac.ir.traverse import Rewriter, free_vars
 from soac.ir.typecheck import typecheck
@@ -20,7 +20,7 @@ from soac.tracing.trace import ACTIVE, Input, Trace
 from soac.tracing.values import as_tracer, describe, is_numeric, whole
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Traced:
     program: Program
     inputs: list[Input]

@@ -2,12 +2,12 @@
 
 import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from soac import trees
+from soac.ir.frozen import frozen
 from soac.ir.types import Const
 from soac.tracing.branches import DEAD, branch
 from soac.tracing.callee import is_library
@@ -131,7 +131,7 @@ def kept(condition: object) -> object:
     raise refusal("a filter cannot depend on a run-time value, since the number of items must be known", help)
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class While:
     """The passes of a `while` loop."""
 

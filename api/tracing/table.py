@@ -1,12 +1,12 @@
 """The table of rules: what each function of Python or NumPy does to tracers."""
 
+import functools
 import inspect
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property
 from types import ModuleType
 from typing import TypeVar
 
+from soac.ir.frozen import frozen
 from soac.tracing.locations import refusal
 
 F = TypeVar("F", bound=Callable[..., object])
@@ -21,7 +21,7 @@ _COMBINATORS = {
 """The functions of NumPy's that each combinator can stand in for."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Rule:
     """`meaning` takes the function's own arguments. It may return `NotImplemented` to let the function run as usual."""
 
@@ -29,9 +29,12 @@ class Rule:
     always: bool
     """Whether it applies even when no argument holds a tracer."""
 
-    @cached_property
+    @property
     def signature(self) -> inspect.Signature:
-        return inspect.signature(self.meaning)
+        return _signature(self.meaning)
+
+
+_signature = functools.cache(inspect.signature)
 
 
 RULES: dict[object, Rule] = {}

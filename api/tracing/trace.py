@@ -11,6 +11,7 @@ from typing import Literal
 from soac.ir.builder import Builder
 from soac.ir.errors import CompileError
 from soac.ir.folding import fold
+from soac.ir.frozen import frozen
 from soac.ir.nodes import Apply, Assert, Body, Cast, Exp, Failure, Lambda, Stm
 from soac.ir.spans import Spans
 from soac.ir.types import BOOL, I64, TRUE, Atom, Const, Scalar, Var, const, element_of
@@ -47,7 +48,7 @@ class Scope:
     """Answers `bool(tracer)`, while `explore` is running."""
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Input:
     """A parameter of the program, and how the guarded function comes by its value."""
 
