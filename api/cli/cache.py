@@ -1,0 +1,38 @@
+"""`soac cache`."""
+
+from collections.abc import Sequence
+
+import click
+
+from soac.runtime import cache
+
+
+@click.group("cache")
+def cache_command() -> None:
+    """Inspect or empty the disk cache of compiled code.
+
+    SOAC_CACHE_DIR sets its folder, and SOAC_CACHE_SIZE its limit.
+    """
+
+
+@cache_command.command()
+def info() -> None:
+    """Show where the cache is and how full."""
+    folder, limit = cache.folder(), cache.limit()
+    click.echo(f"folder: {click.format_filename(folder)}")
+    click.echo(f"holds:  {_amount(cache.entries(folder))}")
+    click.echo(f"limit:  {limit:,} bytes" if limit else "limit:  0, so the cache is off")
+
+
+@cache_command.command()
+def clear() -> None:
+    """Remove every entry, and no other file."""
+    folder = cache.folder()
+    found = cache.entries(folder)
+    cache.trim(folder, 0)
+    click.echo(f"removed {_amount(found)}, from {click.format_filename(folder)}")
+
+
+def _amount(entries: Sequence[cache.Entry]) -> str:
+    count = "1 entry" if len(entries) == 1 else f"{len(entries):,} entries"
+    return f"{count}, {sum(entry.size for entry in entries):,} bytes"
