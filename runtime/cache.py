@@ -43,10 +43,10 @@ def cached(key: Sequence[str], build: Callable[[], T]) -> T:
 
     The key need not name soac, Python or NumPy, but must name every other tool that `build` uses.
     """
-    if not (most := limit()):
+    if not (most := limit()) or (home := folder()) is None:
         return build()
     name = identity.digest(ascii([*_versions(), *key]).encode()).hex()
-    path = folder() / f"{name}.soac-entry"
+    path = home / f"{name}.soac-entry"
     if (payload := _read(path)) is not None:
         return cast(T, pickle.loads(payload))
     value = build()
@@ -56,13 +56,16 @@ def cached(key: Sequence[str], build: Callable[[], T]) -> T:
     return value
 
 
-def folder() -> Path:
-    """Where the entries lie. It is made when the first is written."""
+def folder() -> Path | None:
+    """Where the entries lie, once the first is written. A user with no home, as in some containers, has none."""
     if chosen := os.environ.get("SOAC_CACHE_DIR"):
         return Path(os.path.expanduser(chosen))
     import platformdirs
 
-    return platformdirs.user_cache_path("soac", appauthor=False)
+    with suppress(RuntimeError):
+        if (default := platformdirs.user_cache_path("soac", appauthor=False)).is_absolute():
+            return default
+    return None
 
 
 def limit() -> int:
@@ -124,6 +127,18 @@ def _write(path: Path, payload: bytes, most: int) -> None:
     if len(data) > most:
         return
     path.parent.mkdir(0o700, parents=True, exist_ok=True)
+    with open(path.with_name(_TALLY), "ab", buffering=0, opener=_private) as tally:
+        _put(path, data)
+        added = tally.write(bytes(_units(len(data))))
+        total = tally.tell()
+    # Only past the limit is the folder scanned, and then room is made for many more.
+    if total * _TALLY_UNIT > most:
+        trim(path.parent, max(most * 3 // 4, len(data)))
+    elif total == added:  # A new tally knows nothing of the entries that were there before it.
+        trim(path.parent, most)
+
+
+def _put(path: Path, data: bytes) -> None:
     partial = path.with_suffix(f".{os.urandom(8).hex()}{path.suffix}")
     try:
         with open(partial, "xb", opener=_private) as file:
@@ -131,18 +146,6 @@ def _write(path: Path, payload: bytes, most: int) -> None:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
-    _count(path.parent, len(data), most)
-
-
-def _count(folder: Path, size: int, most: int) -> None:
-    """Add an entry to the tally. Only past the limit is the folder scanned, and then room is made for many more."""
-    with open(folder / _TALLY, "ab", buffering=0, opener=_private) as tally:
-        added = tally.write(bytes(_units(size)))
-        total = tally.tell()
-    if total * _TALLY_UNIT > most:
-        trim(folder, max(most * 3 // 4, size))
-    elif total == added:  # A new tally knows nothing of the entries that were there before it.
-        trim(folder, most)
 
 
 def _scan(folder: Path) -> Iterator[Entry]:

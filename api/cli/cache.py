@@ -1,6 +1,7 @@
 """`soac cache`."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 import click
 
@@ -18,7 +19,7 @@ def cache_command() -> None:
 @cache_command.command()
 def info() -> None:
     """Show where the cache is and how full."""
-    folder, limit = cache.folder(), cache.limit()
+    folder, limit = _folder(), cache.limit()
     click.echo(f"folder: {click.format_filename(folder)}")
     click.echo(f"holds:  {_amount(cache.entries(folder))}")
     click.echo(f"limit:  {limit:,} bytes" if limit else "limit:  0, so the cache is off")
@@ -27,10 +28,16 @@ def info() -> None:
 @cache_command.command()
 def clear() -> None:
     """Remove every entry, and no other file."""
-    folder = cache.folder()
+    folder = _folder()
     found = cache.entries(folder)
     cache.trim(folder, 0)
     click.echo(f"removed {_amount(found)}, from {click.format_filename(folder)}")
+
+
+def _folder() -> Path:
+    if (folder := cache.folder()) is None:
+        raise click.ClickException("this user has no home folder, so there is no cache; set SOAC_CACHE_DIR to have one")
+    return folder
 
 
 def _amount(entries: Sequence[cache.Entry]) -> str:

@@ -184,6 +184,14 @@ def test_the_default_folder_is_the_users(monkeypatch, tmp_path):
     assert cache.folder() == tmp_path / "soac"
 
 
+def test_a_user_with_no_home_has_no_cache(monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    for name in ("SOAC_CACHE_DIR", "XDG_CACHE_HOME", "HOME"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setattr("pwd.getpwuid", {}.__getitem__)
+    assert (put("a", 1), put("a", 2), os.listdir()) == (1, 2, [])
+
+
 def test_the_fingerprint_follows_the_sources_contents_and_not_their_times(tmp_path, monkeypatch):
     source = tmp_path / "passes.py"
     monkeypatch.setattr(identity, "_sources", lambda: [str(source)])
