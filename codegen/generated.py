@@ -5,6 +5,7 @@ from functools import cached_property
 
 from soac.codegen.cuda.source import module_source
 from soac.codegen.cuda.toolchain import Resources, assemble, compile_kernel, join_modules, resources
+from soac.codegen.generators import GENERATORS
 from soac.codegen.host.env import HostEnv
 from soac.codegen.host.lifetimes import release_buffers
 from soac.codegen.lower import lower
@@ -67,4 +68,4 @@ def generate(
             message = f"a deterministic {type(stm.exp).__name__.lower()} of floats is not supported yet"
             raise CompileError(message, stm.location, "use integers, or leave out deterministic=True")
     host = HostEnv(program.name, target)
-    return Generated(host, *lower(program, host, strided))
+    return Generated(host, *lower(program, host, GENERATORS, strided))

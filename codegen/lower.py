@@ -1,35 +1,54 @@
 """Lower a program to a host plan and Imp kernels."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
 from functools import partial
+from typing import Generic, TypeVar
 
-from soac.codegen.generators.hist import generate_hist
-from soac.codegen.generators.map import generate_map
-from soac.codegen.generators.reduce import generate_reduce
-from soac.codegen.generators.scan import generate_scan
-from soac.codegen.generators.scatter import generate_scatter
-from soac.codegen.host.env import HostEnv, Stored
+from soac.codegen.host.env import Host, Stored
 from soac.codegen.host.size import Size
-from soac.codegen.kernel.builder import Kernel
+from soac.codegen.kernel.base import AnyKernel
 from soac.codegen.scalar_code import ScalarCode
 from soac.codegen.values import Value, split
 from soac.compiler.uses import uses
 from soac.ir.builder import Builder, Names
+from soac.ir.errors import Location
 from soac.ir.nodes import Assert, Body, Hist, If, Map, Program, Reduce, Scan, Scatter, Soac, Stm, Update
 from soac.ir.traverse import contains, free_vars
 from soac.ir.types import Const, Var, element_of, shape_of
 from soac.runtime import plan
 
+H = TypeVar("H", bound=Host)
 
-def lower(program: Program, host: HostEnv, strided: Collection[int]) -> tuple[list[plan.Parameter], list[plan.Result]]:
+
+@dataclass(frozen=True, slots=True)
+class Generators(Generic[H]):
+    """How one kind of device runs each combinator, given where its results go."""
+
+    map: Callable[[H, Map, Sequence[Stored], Location | None], None]
+    reduce: Callable[[H, Reduce, Sequence[Stored], Location | None, Callable[[AnyKernel, Value], None]], None]
+    """The last argument is given the total, in the one thread that has it."""
+    scan: Callable[[H, Scan, Sequence[Stored], Location | None], None]
+    hist: Callable[[H, Hist, Sequence[Stored], Location | None], None]
+    scatter: Callable[[H, Scatter, Sequence[Stored], Location | None], None]
+    scalars: Callable[[H], AbstractContextManager[AnyKernel]]
+    """Opens a kernel of one thread."""
+    copies: bool
+    """Whether the device copies memory by itself. If not, a map does."""
+
+
+def lower(
+    program: Program, host: H, generators: Generators[H], strided: Collection[int]
+) -> tuple[list[plan.Parameter], list[plan.Result]]:
     """Add a program's steps and kernels to an empty plan, and say how it is called."""
     host.values.update({size: host.names.fresh(size.name) for size in program.sizes})
     params = [_receive(host, x, position in strided) for position, x in enumerate(program.params)]
-    results = _Lowering(host).body(program.body)
+    results = _Lowering(host, generators).body(program.body)
     return params, [plan.Result(x.buffer, x.element, tuple(map(host.term, x.shape))) for x in results]
 
 
-def _receive(host: HostEnv, x: Var, strided: bool) -> plan.Parameter:
+def _receive(host: Host, x: Var, strided: bool) -> plan.Parameter:
     name, element, shape = host.names.fresh(x.name), element_of(x), shape_of(x)
     if not shape and not strided:
         host.values[x] = name
@@ -40,10 +59,11 @@ def _receive(host: HostEnv, x: Var, strided: bool) -> plan.Parameter:
     return plan.Parameter(name, element, extents, strides)
 
 
-class _Lowering:
-    def __init__(self, host: HostEnv) -> None:
+class _Lowering(Generic[H]):
+    def __init__(self, host: H, generators: Generators[H]) -> None:
         self.host = host
-        self.scalars = ScalarCode(host)
+        self.generate = generators
+        self.scalars = ScalarCode(host, partial(generators.scalars, host))
 
     def body(self, body: Body) -> list[Stored]:
         """Plan a body. Its results are dense, and in no argument's memory."""
@@ -69,12 +89,12 @@ class _Lowering:
 
     def _copy(self, x: Var) -> Stored:
         host, source, dest = self.host, self.host.stored[x], self.host.allocate_for(x)
-        if source.strides is None:
+        if source.strides is None and self.generate.copies:
             host.steps.append(plan.Copy(dest.buffer, source.buffer, (host.count(dest.shape) * dest.element.size).term))
         else:
             builder = Builder(Names([x.name]))
             identity = builder.indexed(len(dest.shape), lambda *index: [builder.index(x, *index)])
-            generate_map(host, Map(dest.shape, identity), [dest], None)
+            self.generate.map(host, Map(dest.shape, identity), [dest], None)
         return dest
 
     def _combinator(self, stm: Stm, exp: Soac, expendable: Collection[Var]) -> None:
@@ -85,22 +105,22 @@ class _Lowering:
             results = [host.allocate_for(x) for x in stm.targets]
         match exp:
             case Map():
-                generate_map(host, exp, results, stm.location)
+                self.generate.map(host, exp, results, stm.location)
             case Reduce():
-                generate_reduce(host, exp, results, stm.location)
+                self.generate.reduce(host, exp, results, stm.location, lambda k, total: None)
             case Scan():
-                generate_scan(host, exp, results, stm.location)
+                self.generate.scan(host, exp, results, stm.location)
             case Hist():
-                generate_hist(host, exp, results, stm.location)
+                self.generate.hist(host, exp, results, stm.location)
             case Scatter():
-                generate_scatter(host, exp, results, stm.location)
+                self.generate.scatter(host, exp, results, stm.location)
         host.stored.update(zip(stm.targets, results, strict=True))
 
     def _reduce_and_finish(self, stm: Stm, exp: Reduce, rest: Body) -> None:
         """The thread that has the total goes on to the body's end, so that a mean is one launch."""
         results = [self.host.allocate_for(x) for x in stm.targets]
 
-        def finish(k: Kernel, total: Value) -> None:
+        def finish(k: AnyKernel, total: Value) -> None:
             folds = stm.targets[: len(exp.op.neutral)]
             k.scalars |= zip(folds, split(total, [element_of(x) for x in folds]), strict=True)
             self.host.stored.update(zip(stm.targets, results, strict=True))
@@ -108,7 +128,7 @@ class _Lowering:
                 self.scalars.add(scalar)
             self.scalars.store_in(k, [x for x in rest.results if not shape_of(x)])
 
-        generate_reduce(self.host, exp, results, stm.location, finish)
+        self.generate.reduce(self.host, exp, results, stm.location, finish)
 
     def _branch(self, stm: Stm, exp: If) -> None:
         host = self.host

@@ -5,13 +5,14 @@ host computes sizes and conditions, and waits for the device only if one depends
 results that depend on them take a kernel of one thread.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager
 from functools import partial
 
-from soac.codegen.host.env import HostEnv, Stored
+from soac.codegen.host.env import Host, Stored
 from soac.codegen.host.size import Size
 from soac.codegen.imp import lit
-from soac.codegen.kernel.builder import Kernel, KernelAttrs, kernel
+from soac.codegen.kernel.base import AnyKernel
 from soac.codegen.kernel.thread import place, run
 from soac.ir.nodes import Apply, Assert, Body, Cast, If, Stm
 from soac.ir.traverse import can_fail, free_vars
@@ -22,8 +23,9 @@ _MOST_GATHERED = 8
 
 
 class ScalarCode:
-    def __init__(self, host: HostEnv) -> None:
+    def __init__(self, host: Host, open_kernel: Callable[[], AbstractContextManager[AnyKernel]]) -> None:
         self.host = host
+        self._open_kernel = open_kernel
         self._on_device: set[Var] = set()
         self._checks: list[Stm] = []
 
@@ -95,11 +97,11 @@ class ScalarCode:
     def store(self, wanted: Sequence[Atom] = ()) -> list[Stored]:
         """Run the checks that are waiting, and put these scalars in buffers that are no argument's."""
         if self._checks or self._missing(wanted):
-            with kernel(self.host, "scalars", KernelAttrs(Size(1), 1), "Compute and check scalars.") as k:
+            with self._open_kernel() as k:
                 self.store_in(k, wanted)
         return [self.host.stored[x] for x in wanted]
 
-    def store_in(self, k: Kernel, wanted: Sequence[Atom]) -> None:
+    def store_in(self, k: AnyKernel, wanted: Sequence[Atom]) -> None:
         """The same, by one thread of a kernel that is being written."""
         host, missing, checks, self._checks = self.host, self._missing(wanted), self._checks, []
         # One run for all, in order: a read must not come before the check that guards it.

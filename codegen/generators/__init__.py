@@ -1,1 +1,21 @@
-"""One generator for each combinator. Each opens with its algorithm."""
+"""Kernels for a GPU: one generator for each combinator."""
+
+from soac.codegen.generators.hist import generate_hist
+from soac.codegen.generators.map import generate_map
+from soac.codegen.generators.reduce import generate_reduce
+from soac.codegen.generators.scan import generate_scan
+from soac.codegen.generators.scatter import generate_scatter
+from soac.codegen.host.env import HostEnv
+from soac.codegen.host.size import Size
+from soac.codegen.kernel.builder import KernelAttrs, kernel
+from soac.codegen.lower import Generators
+
+GENERATORS = Generators[HostEnv](
+    generate_map,
+    generate_reduce,
+    generate_scan,
+    generate_hist,
+    generate_scatter,
+    lambda host: kernel(host, "scalars", KernelAttrs(Size(1), 1), "Compute and check scalars."),
+    copies=True,
+)

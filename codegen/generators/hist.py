@@ -13,18 +13,18 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 
-from soac.codegen.generators.scatter import locate
 from soac.codegen.generators.sweep import each_piece, sweep
-from soac.codegen.generators.tiling import Elements, Tiling, streaming_tiling
+from soac.codegen.generators.tiling import Tiling, streaming_tiling
 from soac.codegen.host.env import HostEnv, Stored
 from soac.codegen.host.size import Size
 from soac.codegen.imp import TRUE, Exp, lit, smaller
 from soac.codegen.kernel.atomics import Atomic, AtomicLocking, AtomicPrim, Bins, Locking, atomic_update
 from soac.codegen.kernel.builder import Kernel, KernelAttrs, kernel
+from soac.codegen.kernel.elements import Elements
 from soac.codegen.kernel.loops import group_loop, thread_kernel
 from soac.codegen.kernel.operators import Fold
 from soac.codegen.kernel.packing import same_bits
-from soac.codegen.kernel.thread import neutral, operator, place
+from soac.codegen.kernel.thread import locate, neutral, operator, place
 from soac.codegen.values import Value
 from soac.ir.errors import Location
 from soac.ir.nodes import Hist

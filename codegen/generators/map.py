@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 
 from soac.codegen.generators.sweep import Piece, Stream, first_piece, sweep
-from soac.codegen.generators.tiling import Elements, streaming_tiling
+from soac.codegen.generators.tiling import streaming_tiling
 from soac.codegen.host.env import HostEnv, Stored
 from soac.codegen.kernel.builder import KernelAttrs, kernel
+from soac.codegen.kernel.elements import Elements
 from soac.ir.errors import Location
 from soac.ir.nodes import Map
 

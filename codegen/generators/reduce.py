@@ -11,11 +11,12 @@ from collections.abc import Callable, Sequence
 
 from soac.codegen.generators.stage import Chunk, stage
 from soac.codegen.generators.sweep import Piece, Stream, each_piece, sweep
-from soac.codegen.generators.tiling import Elements, staged_tiling, streaming_tiling
+from soac.codegen.generators.tiling import staged_tiling, streaming_tiling
 from soac.codegen.host.env import HostEnv, Stored
 from soac.codegen.imp import TRUE, Exp, ceil_div, lit, smaller
 from soac.codegen.kernel.board import Board
 from soac.codegen.kernel.builder import Kernel, KernelAttrs, kernel
+from soac.codegen.kernel.elements import Elements
 from soac.codegen.kernel.group import group_reduce, wave_reduce
 from soac.codegen.kernel.operators import Combine, Fold, optional
 from soac.codegen.kernel.thread import neutral, operator, place
@@ -32,9 +33,8 @@ def generate_reduce(
     exp: Reduce,
     results: Sequence[Stored],
     location: Location | None,
-    finish: Callable[[Kernel, Value], None] = lambda k, total: None,
+    finish: Callable[[Kernel, Value], None],
 ) -> None:
-    """`finish` is given the total, in the one thread that has it."""
     width, count = len(exp.op.neutral), host.count(exp.shape)
     order = (_AnyOrder if exp.op.commutative else _InOrder)(host, exp, results[width:])
     groups = host.let(count.ceil_div(order.tiling.tile).at_least(1).at_most(_MOST_GROUPS), "groups")

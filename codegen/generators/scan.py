@@ -12,11 +12,12 @@ from collections.abc import Sequence
 
 from soac.codegen.generators.stage import Chunk, stage
 from soac.codegen.generators.sweep import Piece, Stream, sweep
-from soac.codegen.generators.tiling import Elements, Tiling, staged_tiling
+from soac.codegen.generators.tiling import Tiling, staged_tiling
 from soac.codegen.host.env import HostEnv, Stored
 from soac.codegen.imp import FALSE, TRUE, Exp, ceil_div, larger, lit, op, smaller
 from soac.codegen.kernel.board import Board
 from soac.codegen.kernel.builder import Kernel, KernelAttrs, kernel
+from soac.codegen.kernel.elements import Elements
 from soac.codegen.kernel.group import group_scan, wave_reduce
 from soac.codegen.kernel.operators import Combine, Fold, flipped
 from soac.codegen.kernel.thread import neutral, operator

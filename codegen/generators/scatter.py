@@ -5,30 +5,19 @@ launch elects a writer for each place, and in a second only the elected write.
 """
 
 from collections.abc import Callable, Sequence
-from functools import reduce
-from operator import and_
 
 from soac.codegen.generators.sweep import Piece, first_piece, sweep
-from soac.codegen.generators.tiling import Elements, streaming_tiling
+from soac.codegen.generators.tiling import streaming_tiling
 from soac.codegen.host.env import HostEnv, Stored
 from soac.codegen.imp import Exp
 from soac.codegen.kernel.builder import Kernel, KernelAttrs, kernel
-from soac.codegen.kernel.thread import offset_of, place, scalar
+from soac.codegen.kernel.elements import Elements
+from soac.codegen.kernel.thread import locate, place
 from soac.codegen.values import Value, fields
 from soac.compiler.dead_code import prune
 from soac.ir.errors import Location
 from soac.ir.nodes import Lambda, Scatter
-from soac.ir.types import I64, U64
-
-
-def locate(k: Kernel, dest: Stored, results: Value) -> tuple[Exp, Exp, Value]:
-    """Of an update's results: whether the index is inside `dest`, its offset there, and the value.
-
-    The offset may be used only where the index is inside.
-    """
-    index, value = results[: len(dest.shape)], results[len(dest.shape) :]
-    inside = (i.to(U64) < scalar(k, extent)[0].to(U64) for i, extent in zip(index, dest.shape, strict=True))
-    return reduce(and_, inside), offset_of(k, dest, index), value
+from soac.ir.types import I64
 
 
 def generate_scatter(host: HostEnv, exp: Scatter, dests: Sequence[Stored], location: Location | None) -> None:

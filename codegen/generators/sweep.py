@@ -8,12 +8,12 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from soac.codegen.generators.tiling import Elements, Tiling
+from soac.codegen.generators.tiling import Tiling
 from soac.codegen.host.env import Stored
 from soac.codegen.host.size import Size
 from soac.codegen.imp import Exp, Load, Memory, Operand, lit, op, smaller
 from soac.codegen.kernel.builder import Kernel
-from soac.codegen.kernel.checks import checking
+from soac.codegen.kernel.elements import Elements
 from soac.codegen.kernel.thread import Thread
 from soac.codegen.values import Value, fields, split
 from soac.ir.nodes import Index
@@ -122,7 +122,7 @@ def sweep(
         with k.when(checks.ok):
             consume(flat, tuple(x for stream, value in zip(into, results, strict=True) if not stream for x in value))
 
-    with checking(k, elements.function.body.stms) as checks:
+    with k.checking(elements.function.body.stms) as checks:
         with k.when(piece.whole):
             sources, sinks = dict.fromkeys([*inputs.values(), *args]), dict.fromkeys(filter(None, into))
             held = {stream: stream.in_registers(k, tiling) for stream in sources | sinks}

@@ -29,10 +29,9 @@ class Stored:
     """An argument: never written, and never given as a result."""
 
 
-class HostEnv:
-    def __init__(self, name: str, target: Target) -> None:
+class Host:
+    def __init__(self, name: str) -> None:
         self.name = name
-        self.target = target
         self.names = Names([plan.FAILURE, plan.ZEROS])
         self.sizes = EqualSizes()
         self.steps: list[plan.Step] = []
@@ -104,3 +103,11 @@ class HostEnv:
         with self.scope() as second:
             otherwise()
         self.steps.append(plan.Branch(condition.term, tuple(first), tuple(second)))
+
+
+class HostEnv(Host):
+    """A plan for a GPU."""
+
+    def __init__(self, name: str, target: Target) -> None:
+        super().__init__(name)
+        self.target = target

@@ -1,21 +1,20 @@
-"""Open a kernel. Its parameters are whatever it asks of the host while it is being written."""
+"""Open a kernel for a GPU."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
 from soac.codegen import imp
-from soac.codegen.code import Code
 from soac.codegen.host.env import HostEnv
 from soac.codegen.host.size import Size
-from soac.codegen.imp import Exp, Memory, Operand, Ref, Space, as_exp, lit
-from soac.codegen.tidy import tidy, uses
-from soac.codegen.values import Value, fields
-from soac.ir.builder import Names
+from soac.codegen.imp import Exp, Memory, Operand, Space, as_exp, lit
+from soac.codegen.kernel.base import AnyKernel
+from soac.codegen.kernel.checks import NotedChecks
 from soac.ir.errors import CompileError, Location
-from soac.ir.types import I32, I64, U32, U64, Scalar, Var
+from soac.ir.nodes import Stm
+from soac.ir.types import I32, I64, U32, U64, Scalar
 from soac.runtime import plan
 
 _MOST_PARAMETERS = 4096 // 8
@@ -65,18 +64,13 @@ class KernelConstants:
         return self.group_count * self.group_size
 
 
-class Kernel(Code):
-    """A kernel under construction."""
+class Kernel(AnyKernel):
+    """A GPU's kernel under construction."""
+
+    host: HostEnv
 
     def __init__(self, host: HostEnv, attrs: KernelAttrs, location: Location | None) -> None:
-        super().__init__()
-        self.host = host
-        self.location = location
-        self.params: dict[Ref | Memory, tuple[plan.Term, Scalar | None]] = {}
-        self.scalars: dict[Var, Value] = {}
-        """The program's scalars that the prologue has fetched or computed."""
-        self.atomics: list[str] = []
-        self.prologue: list[imp.Stm] = []
+        super().__init__(host, location)
         self._shared_bytes = 0
         with self.at_start():
             self.constants = self._constants(attrs.group_size, host.target.wave_size)
@@ -93,32 +87,10 @@ class Kernel(Code):
         return KernelConstants(thread, lane, wave, group, groups, group_size, wave_size)
 
     @contextmanager
-    def at_start(self) -> Iterator[None]:
-        """Write into the prologue, which every thread runs first."""
-        outer, self.stms = self.stms, self.prologue
-        yield
-        self.stms = outer
-
-    def parameter(self, term: plan.Term, type: Scalar, hint: str) -> Exp:
-        """A real scalar that the host passes."""
-        found = next((x for x, source in self.params.items() if isinstance(x, Ref) and source == (term, type)), None)
-        if found is None:
-            self.params[found := Ref(self.names.fresh(hint), fields(type)[0])] = term, type
-        return found
-
-    def size(self, size: Size, hint: str, type: Scalar = I64) -> Exp:
-        return self.parameter(size.term, type, hint) if size.known is None else lit(size.known, type)
-
-    def buffer(self, name: str, element: Scalar) -> Memory:
-        """One of the host's buffers, seen as an array of a machine type."""
-        for x, (term, _) in self.params.items():
-            if isinstance(x, Memory) and (term, x.element) == (name, element):
-                return x
-        self.params[memory := Memory(self.names.fresh(name), element, Space.GLOBAL)] = name, None
-        return memory
-
-    def failure_record(self) -> Memory:
-        return self.buffer(plan.FAILURE, U64)
+    def checking(self, stms: Sequence[Stm]) -> Iterator[NotedChecks]:
+        checks = NotedChecks(self, stms)
+        yield checks
+        checks.report()
 
     def take_ticket(self) -> Exp:
         """How many groups came here before this one. Every group must come, once: the last resets the counter."""
@@ -165,17 +137,10 @@ def kernel(
     """Write a kernel, and add its launch to the plan."""
     k = Kernel(host, attrs, location)
     yield k
-    body = tidy((*k.prologue, *k.stms))
-    used = uses(body)
-    params = {x: source for x, source in k.params.items() if x.name in used}
-    if len(params) > _MOST_PARAMETERS:
-        raise CompileError(f"a kernel needs {len(params)} parameters, and {_MOST_PARAMETERS} is the limit", location)
-    position = len(host.kernels)
-    name = Names(spec.name for spec, _ in host.kernels).fresh(f"{host.name}_{kind}")
-    types = tuple(type for _, type in params.values())
-    spec = plan.KernelSpec(name, kind, attrs.group_size, types, tuple(dict.fromkeys(k.atomics)))
-    host.kernels.append((spec, imp.Function(name, summary, tuple(params), attrs.group_size, body)))
+    position, args = len(host.kernels), k.finish(kind, summary, attrs.group_size)
+    if len(args) > _MOST_PARAMETERS:
+        raise CompileError(f"a kernel needs {len(args)} parameters, and {_MOST_PARAMETERS} is the limit", location)
     groups = (
         attrs.groups.at_most(Size(plan.Resident(position, attrs.shared.term))) if attrs.persistent else attrs.groups
     )
-    host.steps.append(plan.Launch(position, groups.term, tuple(term for term, _ in params.values()), attrs.shared.term))
+    host.steps.append(plan.Launch(position, groups.term, args, attrs.shared.term))

@@ -1,15 +1,14 @@
-"""Checks in kernels.
+"""Checks in a GPU's kernels.
 
 A thread whose check fails notes that in registers and carries on, so that it strands no barrier and keeps no lock.
 From then on it reads no array. Nothing branches, so the loads of a checked gather are all in flight together. The note
 goes to the call's failure record before any other thread can see the garbage that this one has computed.
 """
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 
 from soac.codegen.imp import TRUE, Exp, Load, Op, lit, select
-from soac.codegen.kernel.builder import Kernel
+from soac.codegen.kernel.base import AnyKernel
 from soac.codegen.kernel.packing import pack
 from soac.codegen.values import Value
 from soac.ir.nodes import Assert, Stm
@@ -18,10 +17,10 @@ from soac.ir.types import BOOL, U8, U32, U64
 from soac.runtime import plan
 
 
-class Checks:
+class NotedChecks:
     """A thread's first failure among some statements: its site's position plus one, and its values."""
 
-    def __init__(self, k: Kernel, stms: Sequence[Stm]) -> None:
+    def __init__(self, k: AnyKernel, stms: Sequence[Stm]) -> None:
         widths = [len(stm.exp.values) for stm in walk(stms) if isinstance(stm.exp, Assert)]
         self._k, self._any = k, bool(widths)
         self._site = k.variable(lit(0, U32), "failed")
@@ -52,11 +51,3 @@ class Checks:
         with k.when(~self.ok), k.when(k.effect("atomic_cas", U64, record, 0, lit(0, U64), self._site.to(U64)).eq(0)):
             for position, value in enumerate(self._values, 1):
                 k.set(record[position], value)
-
-
-@contextmanager
-def checking(k: Kernel, stms: Sequence[Stm]) -> Iterator[Checks]:
-    """For any number of runs of these statements."""
-    checks = Checks(k, stms)
-    yield checks
-    checks.report()

@@ -1,26 +1,27 @@
 """Lower the IR's scalar statements to what one thread does."""
 
 from collections.abc import Callable, Sequence
+from functools import reduce
+from operator import and_
 from pathlib import PurePath
 
 from soac.codegen.host.env import Stored
 from soac.codegen.host.size import Size
 from soac.codegen.imp import Exp, Load, lit
-from soac.codegen.kernel.builder import Kernel
-from soac.codegen.kernel.checks import Checks, checking
+from soac.codegen.kernel.base import AnyKernel, Checks
 from soac.codegen.kernel.operators import Combine
 from soac.codegen.scalars import lower_apply, lower_cast
 from soac.codegen.values import Value, constant, fields, split
 from soac.ir.errors import CompileError, Location
 from soac.ir.nodes import Apply, Assert, Body, Cast, If, Index, Lambda, Monoid, Stm
-from soac.ir.types import Atom, Const, Var, element_of
+from soac.ir.types import U64, Atom, Const, Var, element_of
 from soac.runtime import plan
 
 _DEEPEST = 80
 """Python, and so Numba, takes 100 levels of indentation, and the kernel around the user's code needs some."""
 
 
-def scalar(k: Kernel, x: Atom) -> Value:
+def scalar(k: AnyKernel, x: Atom) -> Value:
     """A scalar from outside the kernel: a parameter, a load from device memory, or computed from such."""
     if isinstance(x, Const):
         return constant(x)
@@ -39,13 +40,13 @@ def scalar(k: Kernel, x: Atom) -> Value:
     return k.scalars[x]
 
 
-def place(k: Kernel, array: Stored, offset: Exp) -> tuple[Load, ...]:
+def place(k: AnyKernel, array: Stored, offset: Exp) -> tuple[Load, ...]:
     """The fields of the element at an offset into an array's memory, to read or to `set`."""
     types = fields(array.element)
     return tuple(k.buffer(array.buffer, type)[offset * len(types) + j] for j, type in enumerate(types))
 
 
-def offset_of(k: Kernel, array: Stored, indices: Sequence[Exp]) -> Exp:
+def offset_of(k: AnyKernel, array: Stored, indices: Sequence[Exp]) -> Exp:
     offset: Exp = lit(0)
     for axis, index in enumerate(indices):
         if array.strides:
@@ -55,33 +56,45 @@ def offset_of(k: Kernel, array: Stored, indices: Sequence[Exp]) -> Exp:
     return offset
 
 
-def operator(k: Kernel, op: Monoid) -> Combine:
+def locate(k: AnyKernel, dest: Stored, results: Value) -> tuple[Exp, Exp, Value]:
+    """Of an update's results: whether the index is inside `dest`, its offset there, and the value.
+
+    The offset may be used only where the index is inside.
+    """
+    index, value = results[: len(dest.shape)], results[len(dest.shape) :]
+    inside = (i.to(U64) < scalar(k, extent)[0].to(U64) for i, extent in zip(index, dest.shape, strict=True))
+    return reduce(and_, inside), offset_of(k, dest, index), value
+
+
+def operator(k: AnyKernel, op: Monoid) -> Combine:
     """An operator of the IR as a function on rows of fields."""
     types = [element_of(x) for x in op.combine.params]
 
     def combine(left: Value, right: Value) -> Value:
-        with checking(k, op.combine.body.stms) as checks:
+        with k.checking(op.combine.body.stms) as checks:
             return Thread(k, checks).call(op.combine, split((*left, *right), types))
 
     return combine
 
 
-def run(k: Kernel, stms: Sequence[Stm]) -> "Thread":
+def run(k: AnyKernel, stms: Sequence[Stm]) -> "Thread":
     """Run statements once. The result has their values."""
-    with checking(k, stms) as checks:
+    with k.checking(stms) as checks:
         thread = Thread(k, checks)
         thread.run(stms)
     return thread
 
 
-def neutral(k: Kernel, op: Monoid) -> Value:
+def neutral(k: AnyKernel, op: Monoid) -> Value:
     return tuple(field for x in op.neutral for field in scalar(k, x))
 
 
 class Thread:
     """One run of a lambda. `shortcut` may supply an array's element in a cheaper way than by its indices."""
 
-    def __init__(self, k: Kernel, checks: Checks, shortcut: Callable[[Index], Value | None] = lambda _: None) -> None:
+    def __init__(
+        self, k: AnyKernel, checks: Checks, shortcut: Callable[[Index], Value | None] = lambda _: None
+    ) -> None:
         self.k = k
         self.shortcut = shortcut
         self.values: dict[Var, Value] = {}

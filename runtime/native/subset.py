@@ -2,8 +2,8 @@
 
 Every value is a signed 64-bit word: an integer that wraps, or the address of a `Record` or an `Array`, with None as 0.
 Functions may assign, branch, loop with `while` and `for ... in range(stop)`, and call each other. `//` and `%` are
-for operands that are not negative. An expression that names no local is evaluated at compile time, but for a call
-without arguments.
+for operands that are not negative. An expression that names no local and calls no primitive is evaluated at compile
+time.
 """
 
 import ast
@@ -175,8 +175,8 @@ class _Compiler:
         return eval(ast.unparse(node), self.routine.__globals__)
 
     def is_dynamic(self, node: ast.AST) -> bool:
-        if isinstance(node, ast.Call) and not node.args:
-            return True
+        if isinstance(node, ast.Call):
+            return isinstance(self.constant(node.func), Primitive)
         return isinstance(node, ast.Name) and node.id in self.locals
 
     def value(self, node: ast.expr) -> _Word:
