@@ -10,7 +10,7 @@ from soac.codegen.host.size import Size
 from soac.codegen.kernel.builder import KernelAttrs, kernel
 from soac.codegen.lower import Generators
 
-GENERATORS = Generators[HostEnv](
+GENERATORS: Generators[HostEnv] = Generators(
     generate_map,
     generate_reduce,
     generate_scan,
