@@ -42,6 +42,14 @@ def gpu_code(lowered: Lowered) -> tuple[CompiledProgram, Fetch]:
     return program, fetch
 
 
+def cpu_code(lowered: Lowered) -> tuple[CompiledProgram, bytes]:
+    """A program's plan, and its object code."""
+    from soac.runtime.native.code import Processor, toolchain
+
+    what = ["cpu", toolchain(), repr(lowered.processor or Processor.host())]
+    return remembered(lowered, what, lambda: (lowered.for_cpu.program, lowered.for_cpu.code))
+
+
 def _compile(source: str, name: str, arch: str) -> str:
     from soac.codegen.cuda.toolchain import compile_kernel
 

@@ -30,6 +30,7 @@ from soac.tracing.trace import ACTIVE, Trace, current
 
 if TYPE_CHECKING:
     from soac.codegen import Target
+    from soac.runtime.native.code import Processor
 
 DEFAULT_ARCH = "sm_90"
 
@@ -51,6 +52,7 @@ class Jitted(Inlinable):
         bounds_check: bool = True,
         tuning: None = None,
         target: Target | None = None,
+        processor: Processor | None = None,
         passes: Sequence[Pass] | None = None,
     ) -> None:
         if tuning is not None:
@@ -67,7 +69,7 @@ class Jitted(Inlinable):
         self.compilations = 0
         static = frozenset([static_argnames] if isinstance(static_argnames, str) else static_argnames)
         self._parameters = Parameters(function, static, declared)
-        self._device, self._target, self._passes = device, target, passes
+        self._device, self._target, self._processor, self._passes = device, target, processor, passes
         self._deterministic, self._bounds_check = deterministic, bounds_check
         self._entries: dict[Entry, Executable] = {}
         """The newest first. It is replaced and never changed, so that a warm call needs no lock."""
@@ -104,7 +106,7 @@ class Jitted(Inlinable):
     def _specialise(self, args: tuple[object, ...], kwargs: dict[str, object]) -> Entry:
         traced = self._trace(args, kwargs)
         device = dispatch.place(traced, self._device)
-        lowered = self._lowered(traced, _arch_of(device))
+        lowered = self._lowered(traced, _arch_of(device), device)
         executable = next((x for x in self._entries.values() if (x.device, x.lowered) == (device, lowered)), None)
         if executable is None:
             executable = Executable.load(device, lowered)
@@ -121,12 +123,16 @@ class Jitted(Inlinable):
         if self._parameters.dynamic(args, kwargs):
             return self._lowered(self._trace(args, kwargs), arch)
         if self._program:
-            return Lowered(self._program, self._target or arch, frozenset(), self._deterministic, self._passes)
+            return Lowered(
+                self._program, self._target or arch, frozenset(), self._deterministic, self._passes, self._processor
+            )
         return self._lowered(self._trace(args, kwargs, self._parameters.signature), arch)
 
-    def _lowered(self, traced: Traced, arch: str) -> Lowered:
-        strided = dispatch.strided(traced)
-        return Lowered(traced.program, self._target or arch, strided, traced.deterministic, self._passes)
+    def _lowered(self, traced: Traced, arch: str, device: str | None = None) -> Lowered:
+        strided = dispatch.strided(traced, device)
+        return Lowered(
+            traced.program, self._target or arch, strided, traced.deterministic, self._passes, self._processor
+        )
 
     def inline(self, args: Sequence[object], kwargs: Mapping[str, object]) -> object:
         trace = current()
@@ -177,6 +183,7 @@ class Options(TypedDict, total=False):
     bounds_check: bool
     tuning: None
     target: Target | None
+    processor: Processor | None
     passes: Sequence[Pass] | None
 
 
@@ -197,7 +204,8 @@ def jit(function: Any = None, /, signature: str | None = None, **options: Unpack
     static_argnames: arguments whose numbers are constants, so that each value has a compilation of its own.
     deterministic: give the same bits on every run, or refuse to compile.
     bounds_check: if false, an index out of bounds is undefined rather than an `IndexError`.
-    target, passes (provisional): a `soac.codegen.Target` in place of the device's, and the optimiser's passes.
+    target, processor, passes (provisional): a `soac.codegen.Target` or `Processor` in place of the device's own,
+        and the optimiser's passes.
     """
     if function is None or isinstance(function, str):
         return functools.partial(Jitted, signature=signature if function is None else function, **options)

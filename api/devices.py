@@ -17,7 +17,7 @@ from soac.runtime.arrays import Index
 from soac.tracing.locations import refusal
 from soac.tracing.values import element_type
 
-PYTHON, INTERP = HOST_DEVICES = ("python", "interp")
+CPU, INTERP, PYTHON = HOST_DEVICES = ("cpu", "interp", "python")
 
 _CHOSEN: ContextVar[str | None] = ContextVar("device", default=None)
 
@@ -29,13 +29,12 @@ def requested() -> str | None:
 
 def resolve(name: str | None) -> str:
     """The full name of a device, or of the default. `DeviceError` says what is missing."""
-    name = name or ("cuda" if cuda_available() else "vgpu")
+    name = name or ("cuda" if cuda_available() else CPU)
     if name in HOST_DEVICES:
         return name
-    if name == "cpu":
-        raise DeviceError("the device 'cpu' is not in this version of soac; 'vgpu' and 'interp' need no GPU either")
     if not isinstance(name, str) or name.partition(":")[0] not in ("cuda", "vgpu"):
-        raise DeviceError(f"there is no device {name!r}; the names are cuda, cuda:N, vgpu, vgpu:N, interp and python")
+        names = "cpu, cuda, cuda:N, vgpu, vgpu:N, interp and python"
+        raise DeviceError(f"there is no device {name!r}; the names are {names}")
     return open_device(name).name
 
 
@@ -97,12 +96,12 @@ def to_device(x: ArrayLike, device: str | None = None) -> DeviceArray:
 
 
 class HostArray(DeviceArray):
-    """What stands for a `DeviceArray` on `python` and `interp`, so that a program runs there unchanged."""
+    """The `DeviceArray` of `cpu`, `interp` and `python`: a NumPy array, whose values are always ready."""
 
-    __slots__ = ("_device", "_values")
+    __slots__ = ("_device", "values")
 
     def __init__(self, values: NDArray[Any], device: str) -> None:
-        self._values, self._device = values, device
+        self.values, self._device = values, device
         self.shape, self.dtype, self.dense = values.shape, values.dtype, values.flags.c_contiguous
 
     @property
@@ -111,24 +110,24 @@ class HostArray(DeviceArray):
 
     @property
     def element_strides(self) -> tuple[int, ...]:
-        return tuple(stride // self.dtype.itemsize for stride in self._values.strides)
+        return tuple(stride // self.dtype.itemsize for stride in self.values.strides)
 
     @property
     def T(self) -> DeviceArray:
-        return HostArray(self._values.T, self._device)
+        return HostArray(self.values.T, self._device)
 
     def __getitem__(self, key: Index | tuple[Index, ...]) -> DeviceArray:
-        return HostArray(np.asarray(self._values[key]), self._device)
+        return HostArray(np.asarray(self.values[key]), self._device)
 
     def to_numpy(self) -> NDArray[Any]:
-        return self._values.copy()
+        return self.values.copy()
 
     @property
     def __cuda_array_interface__(self) -> dict[str, object]:
         raise AttributeError(f"an array on {self._device} has no __cuda_array_interface__")
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return self._values.__dlpack_device__()
+        return self.values.__dlpack_device__()
 
     def __dlpack__(self, **options: Any) -> object:
-        return self._values.__dlpack__(**options)
+        return self.values.__dlpack__(**options)

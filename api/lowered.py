@@ -12,6 +12,8 @@ from soac.runtime.plan import CompiledProgram, Fetch
 
 if TYPE_CHECKING:
     from soac.codegen import Generated, Target
+    from soac.codegen.cpu.generated import GeneratedForCpu
+    from soac.runtime.native.code import Processor
 
 Pass = Callable[[Program], Program]
 
@@ -52,6 +54,8 @@ class Lowered:
     """The positions of the parameters that are on a device and not dense."""
     deterministic: bool = False
     passes: Sequence[Pass] | None = None
+    processor: Processor | None = None
+    """The CPU to compile for, if not this one."""
 
     @cached_property
     def optimised(self) -> Program:
@@ -65,6 +69,24 @@ class Lowered:
 
         target = Target.of(self.target) if isinstance(self.target, str) else self.target
         return generate(self.optimised, target, self.strided, deterministic=self.deterministic)
+
+    @cached_property
+    def for_cpu(self) -> GeneratedForCpu:
+        from soac.codegen.cpu.generated import GeneratedForCpu
+        from soac.runtime.native.code import Processor
+
+        processor = self.processor or Processor.host()
+        return GeneratedForCpu(self.optimised, processor, self.strided, deterministic=self.deterministic)
+
+    @property
+    def llvm(self) -> str:
+        """The kernels and the host's part for the `cpu` device, as LLVM text."""
+        return self.for_cpu.llvm
+
+    @property
+    def assembly(self) -> str:
+        """The same in the processor's own instructions."""
+        return self.for_cpu.assembly
 
     @property
     def ir(self) -> str:

@@ -8,6 +8,7 @@ from soac.codegen.kernel.builder import Kernel, KernelAttrs, KernelConstants, fe
 from soac.codegen.kernel.group import group_reduce, group_scan
 from soac.codegen.kernel.loops import group_loop, kernel_loop, thread_kernel
 from soac.codegen.target import Target
+from soac.runtime.native.code import Processor
 
 __all__ = [
     "AtomicCAS",
@@ -20,6 +21,7 @@ __all__ = [
     "KernelAttrs",
     "KernelConstants",
     "Locking",
+    "Processor",
     "Size",
     "Target",
     "atomic_update",

@@ -7,7 +7,6 @@ from soac.codegen.cuda.source import module_source
 from soac.codegen.cuda.toolchain import Resources, assemble, compile_kernel, join_modules, resources
 from soac.codegen.generators import GENERATORS
 from soac.codegen.host.env import HostEnv
-from soac.codegen.host.lifetimes import release_buffers
 from soac.codegen.lower import lower
 from soac.codegen.printer import Printer
 from soac.codegen.target import Target
@@ -15,16 +14,14 @@ from soac.ir.errors import CompileError
 from soac.ir.nodes import Hist, Program, Scan
 from soac.ir.traverse import walk
 from soac.ir.types import element_of
-from soac.runtime.plan import Binary, CompiledProgram, Parameter, Result
+from soac.runtime.plan import Binary, Parameter, Result
 
 
 class Generated:
     """A finished plan, with the arguments that it takes and the results that it gives."""
 
     def __init__(self, host: HostEnv, params: Sequence[Parameter] = (), results: Sequence[Result] = ()) -> None:
-        steps = release_buffers(host.steps, [x.buffer for x in results])
-        specs = tuple(spec for spec, _ in host.kernels)
-        self.program = CompiledProgram(host.name, tuple(params), steps, tuple(results), specs, tuple(host.sites))
+        self.program = host.finish(params, results)
         self.functions = [function for _, function in host.kernels]
         self.arch = host.target.arch
 

@@ -15,9 +15,9 @@ from typing import TypeVar, cast
 
 import numpy as np
 
-from soac.ir.errors import SoacError
 from soac.ir.frozen import frozen
 from soac.runtime import identity
+from soac.runtime.settings import byte_size
 
 T = TypeVar("T")
 
@@ -70,13 +70,7 @@ def folder() -> Path | None:
 
 def limit() -> int:
     """The most bytes that the entries may take."""
-    if not (text := os.environ.get("SOAC_CACHE_SIZE", "").strip()):
-        return DEFAULT_LIMIT
-    found = re.fullmatch(r"([0-9]{1,20}(?:\.[0-9]+)?) *(?:([KMGT])(I?))?B?", text.upper())
-    if not found:
-        raise SoacError(f"SOAC_CACHE_SIZE must be a size such as 500MB or 2GiB, or 0 for no cache, not {text!r}")
-    number, prefix, binary = found.groups(" ")
-    return int(float(number) * (1024 if binary == "I" else 1000) ** " KMGT".index(prefix))
+    return byte_size("SOAC_CACHE_SIZE", DEFAULT_LIMIT)
 
 
 def entries(folder: Path) -> list[Entry]:

@@ -26,13 +26,13 @@ class Fault:
     """A check that failed, and whether anyone has been told."""
 
     site: Site
-    values: tuple[object, ...]
+    words: bytes
     reported: bool = False
 
     def report(self) -> Exception:
         """A fresh exception: a kept one would keep its traceback, and every array in it."""
         self.reported = True
-        return self.site.failure.exception(self.values, self.site.location)
+        return self.site.exception(self.words)
 
 
 @dataclass(slots=True, eq=False)
@@ -61,10 +61,7 @@ class Table:
 def _decode(record: Bytes, sites: tuple[Site, ...]) -> Fault | None:
     if not (position := int.from_bytes(record[:_WORD].tobytes(), "little")):
         return None
-    site = sites[position - 1]
-    words = record[_WORD:].reshape(-1, _WORD)
-    values = (word[: type.size].view(type.dtype)[0] for word, type in zip(words, site.types, strict=False))
-    return Fault(site, tuple(value.item() for value in values))
+    return Fault(sites[position - 1], record[_WORD:].tobytes())
 
 
 class Ledger:

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Literal, TypeAlias
 
+import numpy as np
+
 from soac.ir.errors import Location
 from soac.ir.frozen import frozen
 from soac.ir.nodes import Failure
@@ -64,6 +66,11 @@ class Site:
     failure: Failure
     location: Location | None
     types: tuple[Scalar, ...]
+
+    def exception(self, words: bytes) -> Exception:
+        """The exception for the values in a failure record: all its words but the first."""
+        values = [np.frombuffer(words, type.dtype, 1, 8 * j).item() for j, type in enumerate(self.types)]
+        return self.failure.exception(values, self.location)
 
 
 @frozen

@@ -5,14 +5,16 @@ from __future__ import annotations
 import dataclasses
 import weakref
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from soac.ir.frozen import frozen
 
 if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
     from soac.runtime.driver import Driver, Event, Function
     from soac.runtime.lane import Lane
     from soac.runtime.plan import KernelSpec
@@ -22,7 +24,7 @@ if TYPE_CHECKING:
 
 @frozen
 class LaunchRecord:
-    """One launch of `grid` groups of `block` threads. Only the virtual GPU has `counters`."""
+    """One launch of `grid` groups of `block` threads; on a CPU, tasks of so many lanes. Only `vgpu` has `counters`."""
 
     kernel: str
     kind: str
@@ -84,9 +86,22 @@ class Profile:
     def allocate(self, lane: Lane, nbytes: int) -> Buffer:
         """Allocate a buffer, and count it for as long as it lives."""
         buffer = lane.pool.allocate(nbytes)
-        self._hold(nbytes)
-        weakref.finalize(buffer, self._hold, -nbytes)
+        self._count(buffer, nbytes)
         return buffer
+
+    def add_call(self, launches: Iterable[LaunchRecord], peak_bytes: int, results: Iterable[NDArray[Any]]) -> None:
+        """Note a call that has ended, and count its results for as long as they live."""
+        self.wait()
+        for record in launches:
+            self._add(record)
+        self._hold(peak_bytes)
+        self._hold(-peak_bytes)
+        for array in results:
+            self._count(array, array.nbytes)
+
+    def _count(self, owner: object, nbytes: int) -> None:
+        self._hold(nbytes)
+        weakref.finalize(owner, self._hold, -nbytes)
 
     def _add(self, record: LaunchRecord) -> None:
         self._launches.append(record)
@@ -128,7 +143,7 @@ ACTIVE: ContextVar[Profile | None] = ContextVar("profile", default=None)
 
 @contextmanager
 def profile() -> Iterator[Profile]:
-    """Record what this thread's calls do on `cuda` and `vgpu`. Leaving the block waits for their kernels."""
+    """Record what this thread's calls do on `cpu`, `cuda` and `vgpu`. Leaving the block waits for their kernels."""
     if outer := ACTIVE.get():
         outer.wait()
     record = Profile(outer)

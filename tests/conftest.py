@@ -14,7 +14,7 @@ settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 
 
 def pytest_addoption(parser):
-    parser.addoption("--devices", default="python,interp,vgpu", help="comma-separated devices to test on")
+    parser.addoption("--devices", default="python,interp,vgpu,cpu", help="comma-separated devices to test on")
 
 
 def pytest_configure(config):

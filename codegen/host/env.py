@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from soac.codegen import imp
+from soac.codegen.host.lifetimes import release_buffers
 from soac.codegen.host.size import Size
 from soac.codegen.target import Target
 from soac.ir.builder import Names
@@ -103,6 +104,11 @@ class Host:
         with self.scope() as second:
             otherwise()
         self.steps.append(plan.Branch(condition.term, tuple(first), tuple(second)))
+
+    def finish(self, params: Sequence[plan.Parameter], results: Sequence[plan.Result]) -> plan.CompiledProgram:
+        steps = release_buffers(self.steps, [x.buffer for x in results])
+        specs = tuple(spec for spec, _ in self.kernels)
+        return plan.CompiledProgram(self.name, tuple(params), steps, tuple(results), specs, tuple(self.sites))
 
 
 class HostEnv(Host):

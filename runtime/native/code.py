@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Mapping
-from dataclasses import dataclass
 from enum import IntEnum
 from types import ModuleType
 from typing import Any
+
+from soac.ir.frozen import frozen
 
 
 class Effort(IntEnum):
@@ -37,7 +38,7 @@ def toolchain() -> str:
     return f"llvmlite {llvmlite.__version__}, LLVM {_llvm().llvm_version_info}"
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Processor:
     """A CPU, in LLVM's terms."""
 
@@ -117,7 +118,3 @@ class HostCode:
 
     def address(self, name: str) -> int:
         return int(self._engine.get_function_address(name))
-
-    def keep_forever(self) -> None:
-        """For code that threads and finalisers may run while the interpreter shuts down."""
-        self._engine.detach()

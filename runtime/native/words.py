@@ -3,8 +3,9 @@
 import ctypes
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Protocol, TypeVar
+
+from soac.ir.frozen import frozen
 
 T = TypeVar("T")
 Routine = Callable[..., object]
@@ -35,7 +36,7 @@ def record(cls: type[R]) -> type[R]:
     return cls
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Primitive:
     """A function written in LLVM, over the words `%a`, `%b` and so on."""
 

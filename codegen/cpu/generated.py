@@ -1,0 +1,43 @@
+"""A program's code for a CPU, at each stage from Imp on. Each stage is made when it is first asked for."""
+
+from collections.abc import Collection
+from dataclasses import replace
+from functools import cached_property
+
+from soac.codegen.cpu.host import HostFunction
+from soac.codegen.cpu.llvm.module import module_text
+from soac.codegen.cpu.schedules import SCHEDULES
+from soac.codegen.cpu.task import CpuHost
+from soac.codegen.lower import lower
+from soac.codegen.printer import Printer
+from soac.ir.nodes import Program
+from soac.runtime.native.code import Effort, Processor, object_code, optimised
+
+
+class GeneratedForCpu:
+    def __init__(
+        self, program: Program, processor: Processor, strided: Collection[int] = (), *, deterministic: bool = False
+    ) -> None:
+        """`strided` are the positions of the arguments that are not dense arrays."""
+        host = CpuHost(program.name, processor, deterministic)
+        plan = host.finish(*lower(program, host, SCHEDULES, strided))
+        self._processor, self._main = processor, HostFunction(plan)
+        self.program = replace(plan, sites=tuple(self._main.sites))
+        self._kernels = [function for _, function in host.kernels]
+
+    @property
+    def imp(self) -> str:
+        return "\n".join(map(Printer().function, [*self._kernels, self._main.function]))
+
+    @cached_property
+    def llvm(self) -> str:
+        return module_text(self._processor, self._main.function, self._kernels)
+
+    @property
+    def assembly(self) -> str:
+        machine = self._processor.machine(Effort.FULL)
+        return str(machine.emit_assembly(optimised(self.llvm, machine, Effort.FULL)))
+
+    @property
+    def code(self) -> bytes:
+        return object_code(self.llvm, Effort.FULL, self._processor)

@@ -1,0 +1,173 @@
+"""The host plan as Imp, so that a whole call is native code.
+
+As in the plan, a name holds an integer, a real or a complex number, whatever its type: an `i64`, an `f64`, or two.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import reduce
+from typing import assert_never
+
+from soac.codegen import imp
+from soac.codegen.code import Code
+from soac.codegen.cpu.lanes import rarely
+from soac.codegen.cpu.task import fail
+from soac.codegen.imp import Exp, Memory, Ref, Space, larger, lit, op, smaller
+from soac.codegen.kernel.packing import pack
+from soac.codegen.scalars import lower_apply, lower_cast
+from soac.codegen.tidy import tidy
+from soac.codegen.values import Value, constant, fields
+from soac.ir.nodes import Failure
+from soac.ir.types import C128, F64, I64, U64, Scalar, const
+from soac.runtime import plan
+
+_CALLS: dict[str, Callable[[Exp, Exp], Exp]] = {
+    # The plan's integers do not overflow. One that saturates is a size that no allocation will grant.
+    "+": lambda a, b: op("saturating_add", a, b),
+    "*": lambda a, b: op("saturating_multiply", a, b),
+    "-": lambda a, b: op("subtract", a, b),
+    "//": lambda a, b: op("quotient", a, b),
+    "<<": lambda a, b: a << b,
+    "<=": lambda a, b: (a <= b).to(I64),
+    "==": lambda a, b: a.eq(b).to(I64),
+    "and": lambda a, b: a & b,
+    "or": lambda a, b: a | b,
+    "min": smaller,
+    "max": larger,
+}
+
+
+def _held(type: Scalar) -> Scalar:
+    return {"f": F64, "c": C128}.get(type.kind, I64)
+
+
+class HostFunction(Code):
+    """`function` takes the words that `soac.runtime.cpu.state` describes. `sites` are the kernels', then its own."""
+
+    def __init__(self, program: plan.CompiledProgram) -> None:
+        super().__init__()
+        self._program, self.sites = program, list(program.sites)
+        self._values: dict[str, tuple[Ref, ...]] = {}
+        self._buffers: set[str] = set()
+        self._params: list[Ref | Memory] = []
+        self._failure, results = (Memory(self.names.fresh(x), U64, Space.GLOBAL) for x in ("failure", "results"))
+        for param in program.params:
+            self._receive(param)
+        self._bind(plan.FAILURE, (_address(self._failure),))
+        self._steps(program.steps)
+        words = (term for result in program.results for term in (result.buffer, *result.shape))
+        for position, term in enumerate(words):
+            self.set(results[position], self._integer(term).to(U64))
+        params = (*self._params, self._failure, results)
+        self.function = imp.Function("main", f"The host's part of {program.name}.", params, 1, tidy(tuple(self.stms)))
+
+    def _word(self, hint: str, type: Scalar = I64) -> Ref:
+        self._params.append(word := Ref(self.names.fresh(hint), type))
+        return word
+
+    def _receive(self, param: plan.Parameter) -> None:
+        if param.shape is None:
+            self._bind(param.name, tuple(self._word(param.name, type) for type in fields(_held(param.element))))
+            return
+        self._bind(param.name, (self._word(param.name),))
+        for axis, size in enumerate(param.shape):
+            given = self._word("size")
+            if isinstance(size, str) and size not in self._values:
+                self._bind(size, (given,))
+                continue
+            message = f"argument `{param.name}` has size {{}} along axis {axis}, where {{}} is needed"
+            site = plan.Site(Failure("ValueError", message), None, (I64, I64))
+            self._check(given.eq(self._integer(size)), site, [given, self._integer(size)])
+        strides = [self._word("stride") for _ in param.shape]
+        for name, stride in zip(param.strides or (), strides, strict=False):
+            self._bind(name, (stride >> param.element.size.bit_length() - 1,))
+
+    def _bind(self, name: str, value: Value) -> None:
+        if name not in self._values:
+            self._values[name] = tuple(Ref(self.names.fresh(name), x.type, mutable=True) for x in value)
+        self.set_all(self._values[name], value)
+
+    def _steps(self, steps: Sequence[plan.Step]) -> None:
+        for step in steps:
+            self._step(step)
+
+    def _step(self, step: plan.Step) -> None:
+        match step:
+            case plan.Let(name, value):
+                self._bind(name, self._term(value))
+                if value in self._buffers:
+                    self._buffers.add(name)
+                    self.do("retain", self._integer(name))
+            case plan.Check(condition, site, values):
+                culprits = [self._typed(x, type)[0] for x, type in zip(values, site.types, strict=True)]
+                self._check(self._integer(condition).ne(0), site, culprits)
+            case plan.Allocate(name, nbytes):
+                self._buffers.add(name)
+                self._bind(name, (self.effect("allocate", I64, self._integer(nbytes), hint="buffer"),))
+                self.return_if(rarely(self._integer(name).eq(0)))
+            case plan.Release(name):
+                self.do("release", self._integer(name))
+            case plan.Read(name, buffer, type):
+                loads = [imp.Op("load_from", (self._integer(buffer), lit(j)), t) for j, t in enumerate(fields(type))]
+                self._bind(name, lower_cast(self, type, _held(type), self.lets(loads)))
+            case plan.Launch():
+                self._launch(step)
+            case plan.Branch(condition, then, otherwise):
+                with self.when(self._integer(condition).ne(0)):
+                    self._steps(then)
+                with self.otherwise():
+                    self._steps(otherwise)
+            case plan.Copy() | plan.Tags():
+                raise AssertionError(f"no schedule for a CPU has a step {step}")
+            case _:
+                assert_never(step)
+
+    def _check(self, holds: Exp, site: plan.Site, values: Sequence[Exp]) -> None:
+        self.sites.append(site)
+        with self.when(rarely(~holds)):
+            fail(self, self._failure, len(self.sites), values)
+
+    def _launch(self, step: plan.Launch) -> None:
+        spec = self._program.kernels[step.kernel]
+        words = self.registers(U64, len(spec.params), "words")
+        for position, (arg, type) in enumerate(zip(step.args, spec.params, strict=True)):
+            self.set(words[position], pack(self._typed(arg, type or I64), U64)[0])
+        kernel, tasks = imp.Op("kernel", (lit(step.kernel),), I64), self._integer(step.groups)
+        failed = self.effect("launch", I64, step.kernel, kernel, _address(words), tasks, spec.ordered, hint="failed")
+        self.return_if(rarely(failed.ne(0)))
+
+    def _integer(self, term: plan.Term) -> Exp:
+        return self._typed(term, I64)[0]
+
+    def _typed(self, term: plan.Term, type: Scalar) -> Value:
+        if isinstance(term, int | float | complex):
+            return constant(const(term, type))
+        return self.lets(lower_cast(self, _held(type), type, self.lets(self._term(term))))
+
+    def _term(self, term: plan.Term) -> Value:
+        match term:
+            case str():
+                return self._values[term]
+            case int():
+                return (lit(term, U64 if term >= 2**63 else I64).to(I64),)
+            case float() | complex():
+                return constant(const(term, F64 if isinstance(term, float) else C128))
+            case plan.Call("bit_length", (x,)):
+                return (64 - op("leading_zeros", self._integer(x)),)
+            case plan.Call(name, args):
+                return (reduce(_CALLS[name], map(self._integer, args)),)
+            case plan.Compute(name, args, types, result):
+                operands = [self._typed(x, type) for x, type in zip(args, types, strict=True)]
+                if name == "cast":
+                    value = lower_cast(self, types[0], result, operands[0])
+                else:
+                    value = lower_apply(self, name, types, operands)
+                return lower_cast(self, result, _held(result), self.lets(value))
+            case plan.Resident():
+                return (self.effect("thread_count", I64),)
+            case plan.CacheBytes():
+                return (self.effect("cache_bytes", I64),)
+        assert_never(term)
+
+
+def _address(memory: Memory) -> Exp:
+    return imp.Op("address", (memory,), I64)

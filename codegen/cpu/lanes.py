@@ -1,0 +1,48 @@
+"""Imp on a CPU runs in every lane of a vector at once, as it does in a GPU's wave.
+
+A value that depends on `LANE` is *varying*, and any other is *uniform*: a plain scalar, computed once. A branch on a
+varying condition runs both sides, each under a mask. These are the operations that cross lanes.
+"""
+
+from soac.codegen.imp import Exp, Op, Operand, as_exp, lit
+from soac.ir.types import BOOL, I64
+
+LANE: Exp = Op("lane", (), I64)
+
+GATHERING = frozenset({"any", "lane_value", "first_where"})
+"""The operations whose result is uniform, whatever their operands."""
+SHUFFLES = frozenset({"shift_up", "evens", "odds", "zip_low", "zip_high"})
+
+
+def any_lane(condition: Exp) -> Exp:
+    """Whether it holds in some active lane."""
+    return Op("any", (condition,), BOOL)
+
+
+def rarely(condition: Exp) -> Exp:
+    """A uniform condition, with the hint that the code for when it holds should be kept out of the way."""
+    return Op("rarely", (condition,), BOOL)
+
+
+def lane_value(x: Exp, lane: Operand) -> Exp:
+    return Op("lane_value", (x, as_exp(lane)), x.type)
+
+
+def first_where(x: Exp, condition: Exp) -> Exp:
+    """The value in the first active lane where a condition holds. There must be one."""
+    return Op("first_where", (x, condition), x.type)
+
+
+def shift_up(x: Exp, distance: int) -> Exp:
+    """The value so many lanes below. The lowest lanes keep their own."""
+    return Op("shift_up", (x, lit(distance)), x.type)
+
+
+def unzip(low: Exp, high: Exp) -> tuple[Exp, Exp]:
+    """The even and the odd elements of a sequence that fills two vectors."""
+    return Op("evens", (low, high), low.type), Op("odds", (low, high), low.type)
+
+
+def interleave(evens: Exp, odds: Exp) -> tuple[Exp, Exp]:
+    """The inverse of `unzip`."""
+    return Op("zip_low", (evens, odds), evens.type), Op("zip_high", (evens, odds), evens.type)

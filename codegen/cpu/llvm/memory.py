@@ -1,0 +1,97 @@
+"""Loads and stores. Consecutive elements move as one vector, and any others by a gather or a scatter.
+
+No access touches an element that no active lane names.
+"""
+
+from dataclasses import replace
+
+from soac.codegen.cpu.llvm.operations import convert
+from soac.codegen.cpu.llvm.values import Cell, Value, Writer, constant, scalar_type
+from soac.ir.types import BOOL, U8, Scalar
+
+
+def element_pointer(w: Writer, base: str, type: Scalar, index: Value) -> str:
+    """Typed: one pointer, or a vector of them."""
+    address = w.let(f"getelementptr {scalar_type(U8 if type is BOOL else type)}, ptr {base}, {w.typed(index)}")
+    return f"<{w.lanes} x ptr> {address}" if index.vector else f"ptr {address}"
+
+
+def load(w: Writer, base: str, type: Scalar, index: Value) -> Value:
+    if type is BOOL:
+        return convert(w, BOOL, load(w, base, U8, index))
+    if index.uniform:
+        return w.value(f"load {scalar_type(type)}, {element_pointer(w, base, type, index)}, align 1", type)
+    match index.step and index.step.known:
+        case 1:
+            return _load_run(w, base, type, index.first, w.mask)
+        case -1:
+            return w.reverse(_load_run(w, base, type, _last_lane(w, index), w.mask and w.reverse(w.mask)))
+        case 2 if not w.mask:
+            # The two runs share an element, so that the second ends at the last one needed.
+            starts = index.first, w.binary("add", index.first, constant(w.lanes - 1))
+            low, high = (_load_run(w, base, type, start, None) for start in starts)
+            return w.shuffle(low, high, (2 * lane + (2 * lane >= w.lanes) for lane in range(w.lanes)))
+        case None if index.step:
+            return _load_by_run_time_step(w, base, type, index, index.step)
+    return _masked_load(w, "gather", element_pointer(w, base, type, w.widen(index)), type, w.active())
+
+
+def store(w: Writer, base: str, index: Value, x: Value, *, streaming: bool = False) -> None:
+    """Of lanes that write one place, the last wins. A `streaming` store is aligned, and passes the caches by."""
+    x = convert(w, U8, x) if x.type is BOOL else x
+    if index.uniform and x.uniform:
+        w.do(f"store {w.typed(x)}, {element_pointer(w, base, x.type, index)}")
+        return
+    match index.step and index.step.known:
+        case 1 if streaming:
+            pointer, alignment = element_pointer(w, base, x.type, index.first), min(64, w.lanes * x.type.size)
+            w.do(f"store {w.typed(w.widen(x))}, {pointer}, align {alignment}, !nontemporal !{{i32 1}}")
+        case 1:
+            _store_run(w, base, index.first, w.widen(x), w.mask)
+        case -1:
+            _store_run(w, base, _last_lane(w, index), w.reverse(x), w.mask and w.reverse(w.mask))
+        case _:
+            _masked_store(w, "scatter", element_pointer(w, base, x.type, w.widen(index)), w.widen(x), w.active())
+
+
+def _last_lane(w: Writer, descending: Value) -> Value:
+    return w.binary("sub", descending.first, constant(w.lanes - 1))
+
+
+def _load_run(w: Writer, base: str, type: Scalar, start: Value, mask: Value | None) -> Value:
+    pointer = element_pointer(w, base, type, start)
+    if mask:
+        return _masked_load(w, "load", pointer, type, mask)
+    return w.value(f"load {w.type(type, True)}, {pointer}, align 1", type, vector=True)
+
+
+def _store_run(w: Writer, base: str, start: Value, x: Value, mask: Value | None) -> None:
+    pointer = element_pointer(w, base, x.type, start)
+    if mask:
+        _masked_store(w, "store", pointer, x, mask)
+    else:
+        w.do(f"store {w.typed(x)}, {pointer}, align {x.type.size}")
+
+
+def _load_by_run_time_step(w: Writer, base: str, type: Scalar, index: Value, step: Value) -> Value:
+    """The rows of a strided array are often dense."""
+    result, dense = Cell.new(w, type, vector=True), w.binary("icmp eq", step, constant(1), BOOL)
+    with w.only_if(dense):
+        result.put(w, load(w, base, type, replace(index, step=constant(1))))
+    with w.only_if(w.binary("xor", dense, constant(True, BOOL))):
+        result.put(w, load(w, base, type, w.widen(index)))
+    return result.get(w)
+
+
+def _masked(w: Writer, verb: str, pointer: str, type: Scalar) -> str:
+    return f"llvm.masked.{verb}.{w.suffix(type, True)}.{f'v{w.lanes}' * pointer.startswith('<')}p0"
+
+
+def _masked_load(w: Writer, verb: str, pointer: str, type: Scalar, mask: Value) -> Value:
+    vector = w.type(type, True)
+    arguments = pointer, f"i32 {type.size}", w.typed(mask), f"{vector} zeroinitializer"
+    return Value(w.call(_masked(w, verb, pointer, type), vector, *arguments), type, vector=True)
+
+
+def _masked_store(w: Writer, verb: str, pointer: str, x: Value, mask: Value) -> None:
+    w.call(_masked(w, verb, pointer, x.type), "void", w.typed(x), pointer, f"i32 {x.type.size}", w.typed(mask))

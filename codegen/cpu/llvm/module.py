@@ -1,0 +1,106 @@
+"""A program's functions as one LLVM module.
+
+Kernels and the host's code are all `f(call, words, task)`, and read each parameter from the low bytes of a word.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from soac.codegen import imp
+from soac.codegen.code import Code
+from soac.codegen.cpu import maths
+from soac.codegen.cpu.llvm import memory, operations
+from soac.codegen.cpu.llvm.function import Body
+from soac.codegen.cpu.llvm.values import Value, Writer, constant
+from soac.codegen.cpu.llvm.variance import Variance
+from soac.ir.types import F64, I64, Scalar
+from soac.runtime.native.code import Processor
+
+_MOST_INLINED = 32
+"""With more calls of math functions than this, they stay calls, so that compile time stays in proportion."""
+
+
+@dataclass(frozen=True, slots=True)
+class _Math:
+    """A math function at one type, and at one width or on scalars."""
+
+    name: str
+    operands: tuple[Scalar, ...]
+    result: Scalar
+    lanes: int
+
+    @property
+    def symbol(self) -> str:
+        return f"{self.name}.{self.operands[0]}.x{self.lanes}"
+
+
+def module_text(processor: Processor, main: imp.Function, kernels: Sequence[imp.Function]) -> str:
+    """`main` is the only function that is seen from outside."""
+    return _Module(processor, kernels).text(main)
+
+
+class _Module:
+    def __init__(self, processor: Processor, kernels: Sequence[imp.Function]) -> None:
+        self._processor, self._kernels = processor, kernels
+        self._declarations: dict[str, str] = {}
+        self._metadata: list[str] = []
+        self._calls: Counter[_Math] = Counter()
+
+    def text(self, main: imp.Function) -> str:
+        parts = [self._function(f'internal i64 @"kernel.{x.name}"', x) for x in self._kernels]
+        parts.append(self._function("i64 @main", main))
+        attribute = "alwaysinline" if self._calls.total() <= _MOST_INLINED else "noinline"
+        defined: set[_Math] = set()
+        while missing := [x for x in self._calls if x not in defined]:
+            defined.update(missing)
+            parts += (self._math(x, attribute) for x in missing)
+        return "\n\n".join([*parts, "\n".join([*self._declarations.values(), *self._metadata])]) + "\n"
+
+    def _function(self, name: str, function: imp.Function) -> str:
+        w, given, pointers = Writer(self._processor, function.group_size, self._metadata), {}, {}
+        for position, x in enumerate(function.params):
+            word = w.let(f"getelementptr i64, ptr %words, i64 {position}")
+            if isinstance(x, imp.Memory):
+                pointers[x.name] = w.let(f"load ptr, ptr {word}")
+            else:
+                given[x.name] = memory.load(w, word, x.type, constant(0))
+        Body(w, Variance(function.body), partial(self._outside, None), given, pointers).block(function.body)
+        header = f"; {function.summary}\ndefine {name}(i64 %call, ptr %words, i64 %task) nounwind"
+        return self._define(header, w, "ret i64 0")
+
+    def _math(self, function: _Math, attribute: str) -> str:
+        code, vector = Code(), function.lanes > 1
+        params = [imp.Ref(code.names.fresh("x"), type) for type in function.operands]
+        result = code.let(maths.RULES[function.name](code, *params))
+        w = Writer(self._processor, function.lanes, self._metadata)
+        given = {x.name: Value(f"%{x.name}", x.type, vector) for x in params}
+        variance = Variance(tuple(code.stms), given if vector else ())
+        body = Body(w, variance, partial(self._outside, function), given, {})
+        body.block(tuple(code.stms))
+        signature = f"{w.type(function.result, vector)} @{function.symbol}({', '.join(map(w.typed, given.values()))})"
+        value = w.widen(body.exp(result)) if vector else body.exp(result)
+        return self._define(f"define internal {signature} nounwind {attribute}", w, f"ret {w.typed(value)}")
+
+    def _define(self, header: str, w: Writer, last: str) -> str:
+        self._declarations |= w.declarations
+        return "\n".join([header + " {", *w.slots, *w.lines, last, "}"])
+
+    def _outside(self, within: _Math | None, w: Writer, x: imp.Op, operands: list[Value]) -> Value:
+        if x.name == "task":
+            return Value("%task", I64)
+        if x.name == "kernel":
+            return Value(f'ptrtoint (ptr @"kernel.{self._kernels[int(operands[0].text)].name}" to i64)', I64)
+        operands = w.alike(*operands)
+        function = _Math(x.name, tuple(a.type for a in operands), x.type, w.lanes if operands[0].vector else 1)
+        converts = self._processor.has("f16c") or not self._processor.is_x86
+        if x.name in ("to_half", "from_half") and converts and operands[0].type is not F64:
+            return (operations.to_half if x.name == "to_half" else operations.from_half)(w, *operands)
+        # Within its own rule, a function's name means the C library's.
+        if x.name not in maths.RULES or (within and (within.name, within.operands) == (x.name, function.operands)):
+            return operations.c_library(w, x.name, x.type, *operands)
+        self._calls[function] += 1
+        result = w.type(x.type, operands[0].vector)
+        call = f"call {result} @{function.symbol}({', '.join(map(w.typed, operands))})"
+        return w.value(call, x.type, operands[0].vector)

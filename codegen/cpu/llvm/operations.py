@@ -1,0 +1,169 @@
+"""Imp's operations that touch no memory. Each rule takes the writer, the result's type and the operands."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TypeAlias
+
+from soac.codegen.cpu.llvm.values import Cell, Value, Writer, constant, scalar_type
+from soac.ir.types import BOOL, F32, I64, U16, Scalar
+
+Rule: TypeAlias = Callable[..., Value]
+
+
+def _by_kind(x: Value, signed: str, unsigned: str, real: str = "") -> str:
+    return {"i": signed, "f": real}.get(x.type.kind, unsigned)
+
+
+def _arithmetic(opcode: str) -> Rule:
+    """Sums and multiples of the lane's number stay scalars, which is how accesses are known to be consecutive."""
+
+    def exactly(w: Writer, a: Value, b: Value) -> Value:
+        if a.known is None or b.known is None:
+            return w.binary(opcode, a, b)
+        return constant({"add": a.known + b.known, "sub": a.known - b.known, "mul": a.known * b.known}[opcode], a.type)
+
+    def rule(w: Writer, type: Scalar, a: Value, b: Value) -> Value:
+        if type.kind == "f":
+            return w.binary(f"f{opcode}", a, b)
+        if a.vector or b.vector or not (a.step or b.step) or (opcode == "mul" and a.step and b.step):
+            return exactly(w, a, b)
+        if opcode == "mul":
+            step = exactly(w, a.step or a, b.step or b)
+        else:
+            step = exactly(w, a.step or constant(0, type), b.step or constant(0, type))
+        return replace(exactly(w, a.first, b.first), step=step)
+
+    return rule
+
+
+def _binary(signed: str, unsigned: str = "", real: str = "") -> Rule:
+    return lambda w, type, a, b: w.binary(_by_kind(a, signed, unsigned or signed, real), a, b, type)
+
+
+def _division(signed: str, unsigned: str) -> Rule:
+    def rule(w: Writer, type: Scalar, a: Value, b: Value) -> Value:
+        if w.mask and b.known is None and not (a.uniform and b.uniform):  # An idle lane's divisor may be 0.
+            b = w.select(w.mask, b, constant(1, type))
+        return w.binary(_by_kind(a, signed, unsigned), a, b)
+
+    return rule
+
+
+def _intrinsic(signed: str, unsigned: str = "", *flags: str) -> Rule:
+    return lambda w, _, *xs: w.intrinsic(_by_kind(xs[0], signed, unsigned or signed, signed), *xs, flags=flags)
+
+
+def _negate(w: Writer, type: Scalar, x: Value) -> Value:
+    return w.value(f"fneg {w.typed(x)}", type, x.vector)
+
+
+def convert(w: Writer, to: Scalar, x: Value) -> Value:
+    if to is BOOL:
+        return w.binary("fcmp une" if x.type.kind == "f" else "icmp ne", x, constant(0, x.type), BOOL)
+    if scalar_type(to) == scalar_type(x.type):
+        return Value(x.text, to, x.vector, x.step and convert(w, to, x.step))
+    if to.kind == "f":
+        return w.cast(_by_kind(x, "sitofp", "uitofp", "fpext" if to.size > x.type.size else "fptrunc"), x, to)
+    if to.size >= x.type.size:
+        return w.cast(_by_kind(x, "sext", "zext"), x, to)
+    if x.known is not None:
+        return constant(x.known, to)
+    return replace(convert(w, to, x.first), step=convert(w, to, x.step)) if x.step else w.cast("trunc", x, to)
+
+
+def _truncate(w: Writer, to: Scalar, x: Value) -> Value:
+    """LLVM's own saturating conversion goes lane by lane."""
+    end = 1 << 8 * to.size - (to.kind == "i")
+    least = -end * (to.kind == "i")
+    inside = w.cast("fptosi" if to.kind == "i" else "fptoui", x, to)
+    above_least = w.select(w.binary("fcmp ogt", x, constant(least, x.type), BOOL), inside, constant(least, to))
+    return w.select(w.binary("fcmp oge", x, constant(end, x.type), BOOL), constant(end - 1, to), above_least)
+
+
+def _half(w: Writer, x: Value) -> str:
+    return f"<{w.lanes} x half>" if x.vector else "half"
+
+
+def to_half(w: Writer, x: Value) -> Value:
+    half = w.let(f"fptrunc {w.typed(x)} to {_half(w, x)}")
+    return w.value(f"bitcast {_half(w, x)} {half} to {w.type(U16, x.vector)}", U16, x.vector)
+
+
+def from_half(w: Writer, x: Value) -> Value:
+    (x,) = w.alike(x)
+    half = w.let(f"bitcast {w.typed(x)} to {_half(w, x)}")
+    return w.value(f"fpext {_half(w, x)} {half} to {w.type(F32, x.vector)}", F32, x.vector)
+
+
+def c_library(w: Writer, name: str, type: Scalar, *xs: Value) -> Value:
+    """Call a function of C's math library, once for each active lane."""
+
+    def call(*scalars: Value) -> Value:
+        return Value(w.call(name + "f" * (xs[0].type is F32), scalar_type(type), *map(w.typed, scalars)), type)
+
+    if all(x.uniform for x in xs):
+        return call(*xs)
+    result, waiting = Cell.holding(w, w.widen(constant(0, type))), Cell.holding(w, w.bits(w.active()))
+    w.enter(again := w.fresh())
+    bits = waiting.get(w)
+    with w.only_if(w.binary("icmp ne", bits, constant(0), BOOL)):
+        lane = w.lowest(bits)
+        one = call(*(w.extract(x, lane) for x in xs))
+        result.put(w, w.value(f"insertelement {w.typed(result.get(w))}, {w.typed(one)}, {w.typed(lane)}", type, True))
+        waiting.put(w, w.binary("and", bits, w.binary("sub", bits, constant(1))))
+        w.leave(f"br label %{again}")
+    return result.get(w)
+
+
+def _shuffle(source: Callable[[int, int], int]) -> Rule:
+    """`source(lane, lanes)` is a position in the two operands, laid end to end."""
+    return lambda w, _, a, b: w.shuffle(a, b, (source(lane, w.lanes) for lane in range(w.lanes)))
+
+
+def _shift_up(w: Writer, _: Scalar, x: Value, distance: Value) -> Value:
+    by = int(distance.text)
+    return w.shuffle(x, x, (lane - by if lane >= by else lane for lane in range(w.lanes)))
+
+
+RULES: dict[str, Rule] = {
+    **dict.fromkeys(["+", "add"], _arithmetic("add")),
+    **dict.fromkeys(["-", "subtract"], _arithmetic("sub")),
+    **dict.fromkeys(["*", "multiply"], _arithmetic("mul")),
+    "divide": _binary("", "", "fdiv"),
+    "negate": _negate,
+    "quotient": _division("sdiv", "udiv"),
+    "rest": _division("srem", "urem"),
+    "saturating_add": _intrinsic("sadd.sat"),
+    "saturating_multiply": _intrinsic("smul.fix.sat", "", "i32 0"),
+    "integer_min": _intrinsic("smin", "umin"),
+    "integer_max": _intrinsic("smax", "umax"),
+    **dict.fromkeys(["&", "bit_and"], _binary("and")),
+    "bit_or": _binary("or"),
+    "bit_xor": _binary("xor"),
+    "not": lambda w, _, x: w.binary("xor", x, constant(True, BOOL)),
+    "shift_left": _binary("shl"),
+    **dict.fromkeys([">>", "shift_right"], _binary("ashr", "lshr")),
+    "popcount": _intrinsic("ctpop"),
+    "leading_zeros": _intrinsic("ctlz", "", "i1 0"),
+    "==": _binary("icmp eq", "", "fcmp oeq"),
+    "!=": _binary("icmp ne", "", "fcmp une"),
+    "<": _binary("icmp slt", "icmp ult", "fcmp olt"),
+    "<=": _binary("icmp sle", "icmp ule", "fcmp ole"),
+    "select": lambda w, _, condition, a, b: w.select(condition, a, b),
+    "convert": convert,
+    "truncate": _truncate,
+    "bitcast": lambda w, to, x: w.cast("bitcast", x, to),
+    **{name: _intrinsic(name) for name in ("fabs", "copysign", "floor", "ceil", "trunc", "rint", "sqrt", "fma")},
+    "fmin": _intrinsic("minimumnum"),
+    "fmax": _intrinsic("maximumnum"),
+    "rarely": lambda w, _, x: w.intrinsic("expect", x, constant(False, BOOL)),
+    "lane": lambda w, _: Value("0", I64, step=constant(1)),
+    "any": lambda w, _, x: x if x.uniform else w.any(w.active(x)),
+    "lane_value": lambda w, _, x, lane: w.extract(x, lane),
+    "first_where": lambda w, _, x, condition: x if x.uniform else w.extract(x, w.lowest(w.bits(w.active(condition)))),
+    "shift_up": _shift_up,
+    "evens": _shuffle(lambda lane, _: 2 * lane),
+    "odds": _shuffle(lambda lane, _: 2 * lane + 1),
+    "zip_low": _shuffle(lambda lane, lanes: lane // 2 + lane % 2 * lanes),
+    "zip_high": _shuffle(lambda lane, lanes: (lanes + lane) // 2 + lane % 2 * lanes),
+}

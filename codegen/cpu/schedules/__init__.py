@@ -1,0 +1,20 @@
+"""Kernels for a CPU: tasks across threads, and vectors within. One schedule for each combinator."""
+
+from soac.codegen.cpu.schedules.hist import schedule_hist
+from soac.codegen.cpu.schedules.map import schedule_map
+from soac.codegen.cpu.schedules.reduce import schedule_reduce
+from soac.codegen.cpu.schedules.scan import schedule_scan
+from soac.codegen.cpu.schedules.scatter import schedule_scatter
+from soac.codegen.cpu.task import CpuHost, tasks
+from soac.codegen.host.size import Size
+from soac.codegen.lower import Generators
+
+SCHEDULES: Generators[CpuHost] = Generators(
+    schedule_map,
+    schedule_reduce,
+    schedule_scan,
+    schedule_hist,
+    schedule_scatter,
+    lambda host: tasks(host, "scalars", Size(1), 1, "Compute and check scalars."),
+    copies=False,
+)

@@ -1,0 +1,19 @@
+"""Map: each task sweeps its share."""
+
+from collections.abc import Sequence
+
+from soac.codegen.cpu.schedules.sizing import lanes_for, task_length
+from soac.codegen.cpu.schedules.sweep import Outputs, sweep
+from soac.codegen.cpu.task import CpuHost, tasks
+from soac.codegen.host.env import Stored
+from soac.codegen.kernel.elements import Elements
+from soac.ir.errors import Location
+from soac.ir.nodes import Map
+
+
+def schedule_map(host: CpuHost, exp: Map, results: Sequence[Stored], location: Location | None) -> None:
+    count, length, lanes = host.count(exp.shape), task_length([exp.body]), lanes_for(host, [exp.body], 2)
+    with tasks(host, "map", count.ceil_div(length), lanes, f"Map {length} elements in each task.", location) as k:
+        outputs = Outputs(k, results, count)
+        sweep(k, Elements.of(host, exp.body, exp.shape), *k.share(k.size(count, "count"), length), outputs.write)
+        outputs.finish()

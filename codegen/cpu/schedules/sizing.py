@@ -1,0 +1,47 @@
+"""How wide a kernel's vectors are, and how many elements make a task."""
+
+from collections.abc import Sequence
+
+from soac.codegen.cpu.task import CpuHost
+from soac.codegen.values import fields
+from soac.compiler.cost import cost
+from soac.ir.nodes import Index, Lambda
+from soac.ir.traverse import walk
+from soac.ir.types import Scalar, element_of
+
+_MOST_LANES = 64
+_REGISTERS_OF_WORK = 64
+"""Several registers at a time hide latency and the loop's own cost, until their operations add up to about this."""
+
+_LONGEST_TASK, _SHORTEST_TASK = 1 << 15, 1 << 11
+_TASK_COST = 1 << 19
+"""Some ten microseconds, which is what waking a thread costs. Anything smaller is one task, and wakes none."""
+
+
+def lanes_for(host: CpuHost, functions: Sequence[Lambda], most_registers: int = 1) -> int:
+    """Enough lanes to fill one register with the widest data, or several if the work is light."""
+    stms = [stm for function in functions for stm in walk(function.body.stms)]
+    data = [element_of(x) for function in functions for x in function.body.results] + [
+        element_of(x) for stm in stms for x in stm.targets if isinstance(stm.exp, Index) or element_of(x).kind in "fc"
+    ]
+    widest = max((type.size for type in fields(*data)), default=1)
+    registers = min(most_registers, _floor_power_of_two(_REGISTERS_OF_WORK // _cost(functions)))
+    return min(_MOST_LANES, host.processor.vector_bytes // widest * registers)
+
+
+def task_length(functions: Sequence[Lambda]) -> int:
+    """It does not depend on the number of threads, so neither does the grouping of a reduction or a scan."""
+    return min(_LONGEST_TASK, max(_SHORTEST_TASK, _floor_power_of_two(_TASK_COST // _cost(functions))))
+
+
+def fitting(nbytes: int, types: Sequence[Scalar], least: int) -> int:
+    """How many rows of these types fit in so many bytes, as a power of two."""
+    return max(least, _floor_power_of_two(nbytes // max(1, sum(type.size for type in types))))
+
+
+def _cost(functions: Sequence[Lambda]) -> int:
+    return max(1, sum(cost(function.body.stms) for function in functions))
+
+
+def _floor_power_of_two(n: int) -> int:
+    return 1 << max(n, 1).bit_length() - 1

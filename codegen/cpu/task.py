@@ -1,0 +1,114 @@
+"""Open a kernel for a CPU. It is run once for each of a number of tasks, by whichever thread is free."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+
+from soac.codegen import imp
+from soac.codegen.code import Code
+from soac.codegen.cpu.lanes import any_lane, first_where, rarely
+from soac.codegen.host.env import Host
+from soac.codegen.host.size import Size
+from soac.codegen.imp import Exp, Load, Memory, Operand, Space, lit, smaller
+from soac.codegen.kernel.base import AnyKernel, Checks
+from soac.codegen.kernel.packing import pack
+from soac.codegen.values import Value
+from soac.ir.errors import Location
+from soac.ir.nodes import Stm
+from soac.ir.types import I64, U64, Scalar
+from soac.runtime import plan
+from soac.runtime.native.code import Processor
+
+
+class CpuHost(Host):
+    """A plan for a CPU."""
+
+    def __init__(self, name: str, processor: Processor, deterministic: bool) -> None:
+        super().__init__(name)
+        self.processor, self.deterministic = processor, deterministic
+
+    @property
+    def threads(self) -> Size:
+        """How many threads may run the next kernel."""
+        return Size(plan.Resident(len(self.kernels)))
+
+
+class Task(AnyKernel):
+    """A CPU's kernel under construction. A check that fails ends the task at once."""
+
+    host: CpuHost
+
+    def __init__(self, host: CpuHost, lanes: int, location: Location | None) -> None:
+        super().__init__(host, location)
+        self.lanes = lanes
+        with self.at_start():
+            self.number = self.let(imp.Op("task", (), I64), "task")
+
+    def checking(self, stms: Sequence[Stm]) -> AbstractContextManager[Checks]:
+        return nullcontext(self)
+
+    def check(self, holds: Exp, site: plan.Site, values: Sequence[Value]) -> None:
+        self.host.sites.append(site)
+        with self.when(rarely(any_lane(~holds))):
+            culprits = [first_where(x, ~holds) for (x,) in values]
+            fail(self, self.failure_record(), len(self.host.sites), culprits)
+
+    def load(self, element: Sequence[Load]) -> Value:
+        return tuple(element)
+
+    def stack(self, element: Scalar, count: int, hint: str) -> Memory:
+        """An array of the task's own, which all its lanes share."""
+        self.prologue.append(imp.Declare(memory := Memory(self.names.fresh(hint), element, Space.SHARED), lit(count)))
+        return memory
+
+    def share(self, count: Exp, each: Operand) -> tuple[Exp, Exp]:
+        """This task's part of a range, where it begins and ends."""
+        begin = self.let(self.number * each, "begin")
+        return begin, self.let(smaller(begin + each, count), "end")
+
+    @contextmanager
+    def blocks(self, begin: Exp, end: Exp, size: int) -> Iterator[tuple[Exp, Exp]]:
+        """Cut a range up."""
+        with self.count(begin, end, size, "first") as first:
+            yield first, self.let(smaller(first + size, end), "last")
+
+    @contextmanager
+    def interruptible(self, begin: Exp, end: Exp, size: int) -> Iterator[tuple[Exp, Exp]]:
+        """The same for a task that may be long, which must notice Ctrl-C and others' failures by itself."""
+        with self.blocks(begin, end, size) as (first, last):
+            yield first, last
+            with self.when(last < end):
+                self.return_if(self.effect("should_stop", I64).ne(0))
+
+    @contextmanager
+    def hot_loop(self, count: Exp) -> Iterator[Exp]:
+        """A scalar loop with so short a body that it pays to unroll."""
+        counter = imp.Ref(self.names.fresh("j"), I64)
+        with self.block(repeats=True) as body:
+            yield counter
+        self.stms.append(imp.For(counter, lit(0), count, lit(1), tuple(body), unroll=True))
+
+
+def fail(code: Code, record: Memory, site: int, values: Sequence[Exp]) -> None:
+    """Fill the failure record in, unless another thread has, and return."""
+    with code.when(code.effect("atomic_cas", U64, record, 0, lit(0, U64), lit(site, U64)).eq(0)):
+        for position, x in enumerate(values, 1):
+            code.set(record[position], pack((x,), U64)[0])
+    code.stms.append(imp.Leave("return"))
+
+
+@contextmanager
+def tasks(
+    host: CpuHost,
+    kind: str,
+    count: Size,
+    lanes: int,
+    summary: str,
+    location: Location | None = None,
+    *,
+    ordered: bool = False,
+) -> Iterator[Task]:
+    """Write a kernel, and add its launch to the plan."""
+    k = Task(host, lanes, location)
+    yield k
+    position, args = len(host.kernels), k.finish(kind, summary, lanes, ordered=ordered)
+    host.steps.append(plan.Launch(position, count.term, args))

@@ -1,0 +1,76 @@
+"""Object code and its plan, as a function on NumPy's arrays."""
+
+import ctypes
+import struct
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NoReturn
+
+import numpy as np
+from numpy.typing import NDArray
+
+from soac.ir.errors import OutOfMemory
+from soac.runtime.cpu.machine import machine
+from soac.runtime.cpu.state import Kind, Program, Stop
+from soac.runtime.native.code import HostCode
+from soac.runtime.plan import CompiledProgram, Parameter
+from soac.runtime.profiling import ACTIVE, LaunchRecord
+
+
+def load(program: CompiledProgram, code: bytes) -> Callable[..., tuple[Any, ...]]:
+    """The function takes a Python scalar or an array for each parameter, and checks neither types nor layouts.
+
+    An array must be `readable`, and in C order unless its parameter has strides. A result of rank 0 is a NumPy scalar.
+    """
+    home, kinds = machine(), [_kind(param) for param in program.params]
+    loaded, ranks = HostCode(code, home.services), [len(result.shape) for result in program.results]
+    dtypes = [result.element.dtype for result in program.results]
+    tables = [(ctypes.c_int64 * len(words))(*words) for words in (kinds, ranks, list(map(id, dtypes)))]
+    on_failure, on_profile = partial(_raise, program), partial(_record, program)
+    record = Program(
+        host=ctypes.addressof(home.host),
+        main=loaded.address("main"),
+        argument_count=len(kinds),
+        argument_kinds=ctypes.addressof(tables[0]),
+        argument_words=sum(2 if kind == Kind.COMPLEX else 1 + 2 * max(kind, 0) for kind in kinds),
+        failure_words=1 + max([1, *(len(site.types) for site in program.sites)]),
+        result_count=len(ranks),
+        result_ranks=ctypes.addressof(tables[1]),
+        result_dtypes=ctypes.addressof(tables[2]),
+        result_words=len(ranks) + sum(ranks),
+        on_failure=id(on_failure),
+        on_profile=id(on_profile),
+    )
+    return home.built_in((ctypes.addressof(record), record, loaded, tables, dtypes, on_failure, on_profile))
+
+
+def readable(array: NDArray[Any]) -> NDArray[Any]:
+    """The array itself, or a copy if it is misaligned, in the other byte order, or steps by parts of an element."""
+    if array.flags.aligned and array.dtype.isnative and not any(step % array.itemsize for step in array.strides):
+        return array
+    return array.astype(array.dtype.newbyteorder("="), order="C")
+
+
+def _kind(param: Parameter) -> int:
+    if param.shape is None:
+        return {"f": Kind.REAL, "c": Kind.COMPLEX}.get(param.element.kind, Kind.INTEGER)
+    return len(param.shape)
+
+
+def _raise(program: CompiledProgram, record: bytes) -> NoReturn:
+    position, nbytes = struct.unpack_from("qq", record)
+    if position == Stop.NO_MEMORY:
+        amount = f"{nbytes:,} bytes" if 0 <= nbytes < 2**63 - 1 else "2^63 bytes or more"
+        raise OutOfMemory(f"cannot allocate {amount} on the cpu, in {program.name}")
+    raise program.sites[position - 1].exception(record[8:])
+
+
+def _record(program: CompiledProgram, report: tuple[Sequence[object], int, bytes]) -> None:
+    results, peak_bytes, log = report
+    if profile := ACTIVE.get():
+        launches = [
+            LaunchRecord(spec.name, spec.kind, tasks, spec.group_size, nanoseconds / 1e9, None)
+            for position, tasks, nanoseconds in struct.iter_unpack("qqq", log)
+            for spec in [program.kernels[position]]
+        ]
+        profile.add_call(launches, peak_bytes, [x for x in results if isinstance(x, np.ndarray)])

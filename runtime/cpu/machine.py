@@ -1,0 +1,82 @@
+"""The process's one set of routines, threads and pooled memory."""
+
+import ctypes
+import functools
+import os
+import threading
+from collections.abc import Callable
+from importlib import import_module
+from typing import Any
+
+from soac.runtime.cache import cached
+from soac.runtime.cpu import limits
+from soac.runtime.cpu.state import SERVICE_PREFIX, SERVICES, Heap, Host, Team
+from soac.runtime.native.code import HostCode, Processor, toolchain
+from soac.runtime.profiling import ACTIVE
+
+_FASTCALL = 0x80
+_NUMPY_TABLE = {"array_type": 2, "new_scalar": 60, "new_array": 94, "set_base": 282}
+"""In NumPy's C interface: `PyArray_Type`, `PyArray_Scalar`, `PyArray_NewFromDescr` and `PyArray_SetBaseObject`."""
+
+# Two threads that both missed the cache would each make a machine, and one would be freed while in use.
+_LOCK = threading.Lock()
+
+
+class _MethodDef(ctypes.Structure):
+    _fields_ = (("name", ctypes.c_char_p), ("code", ctypes.c_void_p), ("flags", ctypes.c_int), ("doc", ctypes.c_char_p))
+
+
+def _python(name: str, result: Any, *params: Any) -> Any:
+    return ctypes.PYFUNCTYPE(result, *params)((name, ctypes.pythonapi))
+
+
+def _build() -> bytes:
+    from soac.runtime.cpu.routines import build
+
+    return build()
+
+
+class Machine:
+    def __init__(self) -> None:
+        threads, pool_bytes = limits.thread_count(), limits.pool_bytes()
+        self._code = code = HostCode(cached(["cpu", toolchain(), repr(Processor.host())], _build))
+        self.services = {SERVICE_PREFIX + name: code.address(name) for name in SERVICES}
+        self.team, self.heap = Team(threads=threads, work=code.address("work")), Heap(limit=pool_bytes)
+        capsule = import_module("numpy._core._multiarray_umath")._ARRAY_API
+        table = _python("PyCapsule_GetPointer", ctypes.POINTER(ctypes.c_int64), ctypes.py_object, ctypes.c_char_p)
+        self.host = Host(
+            team=ctypes.addressof(self.team),
+            heap=ctypes.addressof(self.heap),
+            cache_bytes=limits.cache_bytes(),
+            active_profile=id(ACTIVE),
+            none=id(None),
+            drop_result=code.address("drop_result"),
+            **{name: table(capsule, None)[position] for name, position in _NUMPY_TABLE.items()},
+        )
+        self._entry = _MethodDef(b"compiled", code.address("enter"), _FASTCALL, None)
+        os.register_at_fork(after_in_child=self._start_afresh)
+        # Workers and results outlive the modules when Python shuts down, so this must never be freed.
+        _python("Py_IncRef", None, ctypes.py_object)(self)
+
+    def built_in(self, bound: tuple[object, ...]) -> Callable[..., tuple[Any, ...]]:
+        """The routine `enter` as a Python function, which keeps `bound` alive."""
+        new = _python("PyCFunction_NewEx", ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)
+        function: Callable[..., tuple[Any, ...]] = new(ctypes.addressof(self._entry), bound, None)
+        return function
+
+    def _start_afresh(self) -> None:
+        """A forked child has none of the workers, nor the thread that may have been changing the heap."""
+        threads, work = self.team.threads, self.team.work
+        ctypes.memset(ctypes.addressof(self.team), 0, Team.taken.offset)
+        self.team.threads, self.team.work = threads, work
+        if self.heap.lock:
+            self.heap.idle = self.heap.idle_bytes = self.heap.lock = 0
+
+
+_machine = functools.cache(Machine)
+
+
+def machine() -> Machine:
+    """It is made on first use, and reads its settings then."""
+    with _LOCK:
+        return _machine()

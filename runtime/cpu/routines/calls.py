@@ -1,0 +1,159 @@
+"""The way in from Python: a built-in function that reads NumPy's arrays in place, and makes the results."""
+
+import ctypes
+from typing import cast
+
+from soac.runtime.cpu.routines import primitives as c
+from soac.runtime.cpu.routines.heap import block_of, hand_over, obtain, recycle, release_all
+from soac.runtime.cpu.routines.pauses import enter_python
+from soac.runtime.cpu.state import ALIGNMENT, Block, Call, Host, Kind, Program, Stop
+from soac.runtime.native.words import Array, Record, indirect, pointer_to, record
+
+_run_main, _set_base, _new_scalar, _new_array = indirect(2), indirect(2), indirect(3), indirect(8)
+
+_WRITEABLE = 0x400
+
+
+@record
+class _NumPyArray(Record):
+    """What follows the object's header. NumPy's own inline functions read these, so they are fixed."""
+
+    data: int
+    rank: int
+    shape: Array[int]
+    strides: Array[int]
+
+
+def enter(bound: int, arguments: Array[int], count: int) -> int:
+    """A `METH_FASTCALL` function that gives a tuple of results. `bound` is a tuple that starts with the `Program`.
+
+    The caller answers for the arguments' types and layouts.
+    """
+    program = cast(Program, c.integer_bits(c.tuple_item(bound, 0)))
+    if count != program.argument_count:
+        return c.bad_argument() & c.C_INT
+    word_count = program.argument_words + 2 + program.failure_words + program.result_words
+    call = cast(Call, c.calloc(ctypes.sizeof(Call) + 8 * word_count, 1))
+    if not call:
+        return c.no_memory()
+    words = cast(Array[int], cast(int, call) + ctypes.sizeof(Call))
+    call.host = program.host
+    call.failure = cast(Array[int], pointer_to(words[program.argument_words + 2]))
+    call.caller = c.pthread_self()
+    call.profiled = _is_profiled(program.host)
+    results = pointer_to(call.failure[program.failure_words])
+    words[program.argument_words] = cast(int, call.failure)
+    words[program.argument_words + 1] = results
+    _read_arguments(program, arguments, words)
+    answer = 0
+    if not c.error_occurred():
+        _run_main(call, words, program.main)
+        enter_python(call)
+        answer = _answer(program, call, cast(Array[int], results))
+    release_all(call)
+    c.free(call.log)
+    c.free(call)
+    return answer
+
+
+def _is_profiled(host: Host) -> int:
+    profile = 0
+    c.context_get(host.active_profile, 0, pointer_to(profile))
+    found = profile and profile != host.none
+    c.decref(profile)
+    return found
+
+
+def _read_arguments(program: Program, arguments: Array[int], words: Array[int]) -> None:
+    at = 0
+    for position in range(program.argument_count):
+        argument = arguments[position]
+        kind = program.argument_kinds[position]
+        if kind == Kind.INTEGER:
+            words[at] = c.integer_bits(argument)
+        elif kind == Kind.REAL:
+            words[at] = c.float_bits(argument)
+        elif kind == Kind.COMPLEX:
+            words[at] = c.real_bits(argument)
+            at += 1
+            words[at] = c.imag_bits(argument)
+        else:
+            array = cast(_NumPyArray, argument + object.__basicsize__)
+            words[at] = array.data
+            for axis in range(kind):
+                words[at + 1 + axis] = array.shape[axis]
+                words[at + 1 + kind + axis] = array.strides[axis]
+            at += 2 * kind
+        at += 1
+
+
+def _answer(program: Program, call: Call, results: Array[int]) -> int:
+    if call.failure[0]:
+        if call.failure[0] != Stop.RAISED:
+            _tell(program.on_failure, c.new_bytes(call.failure, 8 * program.failure_words))
+        return 0
+    answer = _gather(program, call, results)
+    if answer and call.profiled:
+        report = c.new_tuple(3)
+        if report:
+            c.incref(answer)
+            c.set_item(report, 0, answer)
+            c.set_item(report, 1, c.new_integer(call.peak_bytes))
+            c.set_item(report, 2, c.new_bytes(call.log, 8 * call.log_words))
+        if not _tell(program.on_profile, report):
+            c.decref(answer)
+            return 0
+    return answer
+
+
+def _tell(function: int, news: int) -> int:
+    """Call a Python function on a new object, unless making it failed. Say whether all went well."""
+    outcome = 0 if c.error_occurred() else c.call_one(function, news)
+    c.decref(news)
+    c.decref(outcome)
+    return outcome != 0
+
+
+def _gather(program: Program, call: Call, results: Array[int]) -> int:
+    answer = c.new_tuple(program.result_count)
+    at = 0
+    for position in range(program.result_count if answer else 0):
+        rank = program.result_ranks[position]
+        dtype = program.result_dtypes[position]
+        if rank:
+            result = _array(call, block_of(results[at]), dtype, rank, pointer_to(results[at + 1]))
+        else:
+            result = _new_scalar(results[at], dtype, 0, call.host.new_scalar)
+        if not result:
+            c.decref(answer)
+            return 0
+        c.set_item(answer, position, result)
+        at += 1 + rank
+    return answer
+
+
+def _array(call: Call, made: Block, dtype: int, rank: int, shape: int) -> int:
+    """An array that owns a block, through a capsule. A block that is an earlier result too is copied."""
+    host = call.host
+    block = made if hand_over(call, made) else _duplicate(made)
+    if not block:
+        return c.no_memory()
+    owner = c.new_capsule(block, 0, host.drop_result)
+    if not owner:
+        recycle(block)
+        return 0
+    c.incref(dtype)
+    data = cast(int, block) + ALIGNMENT
+    array = _new_array(host.array_type, dtype, rank, shape, 0, data, _WRITEABLE, 0, host.new_array)
+    if array:
+        _set_base(array, owner, host.set_base)
+    else:
+        c.decref(owner)
+    return array
+
+
+def _duplicate(block: Block) -> Block | None:
+    copy = obtain(block.heap, block.size)
+    if copy:
+        c.memcpy(cast(int, copy) + ALIGNMENT, cast(int, block) + ALIGNMENT, block.size)
+    return copy

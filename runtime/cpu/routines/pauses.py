@@ -1,0 +1,54 @@
+"""The GIL and Ctrl-C. A call keeps the GIL until it proves to be more than a moment's work."""
+
+from soac.runtime.cpu.routines.primitives import (
+    C_INT,
+    check_signals,
+    load,
+    nanoseconds,
+    pthread_self,
+    relax,
+    restore_thread,
+    save_thread,
+    sched_yield,
+    store,
+)
+from soac.runtime.cpu.state import Call, Stop
+
+_BETWEEN_CHECKS = 100_000_000
+"""In nanoseconds. A check takes the GIL, for which it may wait 5 ms."""
+_SPINS = 200
+
+
+def leave_python(call: Call) -> None:
+    if not call.python_thread:
+        call.python_thread = save_thread()
+        call.next_check = nanoseconds() + _BETWEEN_CHECKS
+
+
+def enter_python(call: Call) -> None:
+    if call.python_thread:
+        restore_thread(call.python_thread)
+        call.python_thread = 0
+
+
+def should_stop(call: Call) -> int:
+    """Whether the call has failed. The calling thread also runs Python's signal handlers now and then."""
+    if load(call.failure):
+        return True
+    if pthread_self() == call.caller:
+        leave_python(call)
+        if nanoseconds() > call.next_check:
+            enter_python(call)
+            if check_signals() & C_INT:
+                store(call.failure, Stop.RAISED)
+            leave_python(call)
+    return load(call.failure) != 0
+
+
+def back_off(attempt: int) -> int:
+    """Wait a moment for another thread, and count the attempt. That thread may need this one's core."""
+    if attempt < _SPINS:
+        relax()
+    else:
+        sched_yield()
+    return attempt + 1

@@ -1,0 +1,182 @@
+"""The thread pool.
+
+A launch is a number of tasks. The caller starts on them at once, and never waits for a worker that has not joined. So a
+worker that wakes late costs nothing, and a caller that finds the team busy with another call does its tasks alone.
+
+Each thread has a share of consecutive tasks, which on a repeated call are still in its cache. When that is done it
+helps with the others. Tasks that wait for their predecessors form one share, and so start in order.
+"""
+
+from typing import cast
+
+from soac.runtime.cpu.routines.pauses import back_off, leave_python, should_stop
+from soac.runtime.cpu.routines.primitives import (
+    C_INT,
+    claim,
+    cond_broadcast,
+    cond_init,
+    cond_signal,
+    cond_wait,
+    fetch_add,
+    load,
+    mutex_init,
+    mutex_lock,
+    mutex_unlock,
+    nanoseconds,
+    pthread_create,
+    pthread_detach,
+    realloc,
+    store,
+)
+from soac.runtime.cpu.state import LINE, Call, Team
+from soac.runtime.native.words import Array, indirect, pointer_to
+
+_run_task = indirect(3)
+
+_AWAKE = 200_000
+"""For how many nanoseconds a worker looks for the next job before it sleeps."""
+
+
+def launch(call: Call, position: int, kernel: int, words: int, tasks: int, in_order: int) -> int:
+    """Run every task of a kernel, and say whether the call has failed."""
+    team = call.host.team
+    began = nanoseconds() if call.profiled else 0
+    call.arrived[0] = 0
+    if tasks == 1:
+        _run_task(call, words, 0, kernel)
+    elif tasks and team.threads > 1 and claim(pointer_to(team.busy), 1):
+        leave_python(call)
+        team.call = cast(int, call)
+        team.kernel = kernel
+        team.words = words
+        team.tasks = tasks
+        team.shares = 1 if in_order else tasks if tasks < team.threads else team.threads
+        _lead(team, call)
+        store(pointer_to(team.busy), 0)
+    else:
+        for task in range(tasks):
+            if should_stop(call):
+                break
+            _run_task(call, words, task, kernel)
+    if call.profiled and tasks:
+        _note(call, position, tasks, nanoseconds() - began)
+    return call.failure[0] != 0
+
+
+def thread_count(call: Call) -> int:
+    return call.host.team.threads
+
+
+def arrive(call: Call) -> int:
+    """How many tasks came here before this one. It sees all that they wrote."""
+    return fetch_add(pointer_to(call.arrived[0]), 1)
+
+
+def await_turn(call: Call, task: int) -> int:
+    """Wait until every earlier task has arrived, and say whether the call has failed instead."""
+    attempt = 0
+    while load(pointer_to(call.arrived[0])) < task:
+        if load(call.failure):
+            return True
+        attempt = back_off(attempt)
+    return False
+
+
+def work(team: Team) -> None:
+    """A worker's whole life."""
+    me = fetch_add(pointer_to(team.joined), 1) + 1
+    round = 0
+    while True:
+        round = _await_job(team, round)
+        fetch_add(pointer_to(team.active[0]), 1)
+        # Once the leader has seen no worker active, it is free to reuse all that describes the job.
+        if load(pointer_to(team.round)) == round and me < team.threads:
+            _take_tasks(team, me)
+        fetch_add(pointer_to(team.active[0]), -1)
+
+
+def _lead(team: Team, call: Call) -> None:
+    helpers = (team.tasks if team.tasks < team.threads else team.threads) - 1
+    for share in range(team.shares):
+        team.taken[LINE * share] = 0
+    fetch_add(pointer_to(team.round), 1)
+    _hire(team, helpers)
+    _rouse(team, helpers)
+    _take_tasks(team, 0)
+    fetch_add(pointer_to(team.round), 1)
+    attempt = 0
+    while load(pointer_to(team.active[0])):
+        should_stop(call)
+        attempt = back_off(attempt)
+
+
+def _take_tasks(team: Team, me: int) -> None:
+    call = cast(Call, team.call)
+    for offset in range(team.shares):
+        share = (me + offset) % team.shares
+        first = team.tasks * share // team.shares
+        end = team.tasks * (share + 1) // team.shares
+        taken = pointer_to(team.taken[LINE * share])
+        while first + load(taken) < end and not should_stop(call):
+            task = first + fetch_add(taken, 1)
+            if task < end:
+                _run_task(call, team.words, task, team.kernel)
+
+
+def _hire(team: Team, helpers: int) -> None:
+    """If the system gives no more threads, those that there are do the work."""
+    if not team.prepared:
+        mutex_init(pointer_to(team.mutex[0]), 0)
+        cond_init(pointer_to(team.wake[0]), 0)
+        team.prepared = True
+    thread = 0
+    while team.started < helpers and not pthread_create(pointer_to(thread), 0, team.work, team) & C_INT:
+        pthread_detach(thread)
+        team.started += 1
+
+
+def _rouse(team: Team, helpers: int) -> None:
+    sleepers = load(pointer_to(team.sleepers))
+    wanted = helpers - (team.started - sleepers)
+    if sleepers and wanted > 0:
+        # A worker that has counted itself a sleeper holds the mutex until it really sleeps.
+        mutex_lock(pointer_to(team.mutex[0]))
+        mutex_unlock(pointer_to(team.mutex[0]))
+        if wanted >= sleepers:
+            cond_broadcast(pointer_to(team.wake[0]))
+        else:
+            for _ in range(wanted):
+                cond_signal(pointer_to(team.wake[0]))
+
+
+def _await_job(team: Team, last: int) -> int:
+    """Wait for an open round after the last one."""
+    attempt = 0
+    bedtime = nanoseconds() + _AWAKE
+    while not (round := _open_round(team, last)):
+        attempt = back_off(attempt)
+        if not attempt % 16 and nanoseconds() > bedtime:
+            mutex_lock(pointer_to(team.mutex[0]))
+            fetch_add(pointer_to(team.sleepers), 1)
+            if not _open_round(team, last):
+                cond_wait(pointer_to(team.wake[0]), pointer_to(team.mutex[0]))
+            fetch_add(pointer_to(team.sleepers), -1)
+            mutex_unlock(pointer_to(team.mutex[0]))
+            attempt = 0
+            bedtime = nanoseconds() + _AWAKE
+    return round
+
+
+def _open_round(team: Team, last: int) -> int:
+    round = load(pointer_to(team.round))
+    return round if round & 1 and round != last else 0
+
+
+def _note(call: Call, position: int, tasks: int, elapsed: int) -> None:
+    log = cast(Array[int], realloc(call.log, 8 * (call.log_words + 3)))
+    if log:
+        log[call.log_words] = position
+        log[call.log_words + 1] = tasks
+        log[call.log_words + 2] = elapsed
+        call.log = log
+        call.log_words += 3

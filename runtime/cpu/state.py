@@ -1,0 +1,167 @@
+"""What native code and Python share: the records, and the services that generated code may call.
+
+A program's code has one entry, `main(call, words)`. The words hold its arguments in order: an array's address, sizes
+and strides in bytes; an integer; a float64; or a complex number's two. After them come two addresses: that of the
+failure record, and that of room for the results, each a buffer followed by its sizes.
+"""
+
+from enum import IntEnum
+from typing import Annotated
+
+from soac.runtime.native.words import Array, Record, record
+
+SERVICES = (
+    "allocate",
+    "retain",
+    "release",
+    "launch",
+    "should_stop",
+    "await_turn",
+    "arrive",
+    "thread_count",
+    "cache_bytes",
+)
+"""Each takes the call first. Generated code names them with `SERVICE_PREFIX`."""
+SERVICE_PREFIX = "soac."
+
+MOST_THREADS = 1024
+ALIGNMENT = 64
+"""Of every buffer."""
+
+LINE = 16
+"""The words that keep two counters out of each other's cache lines."""
+
+
+class Kind(IntEnum):
+    """How an argument is passed. An array's kind is its rank."""
+
+    INTEGER = -1
+    REAL = -2
+    COMPLEX = -3
+
+
+class Stop(IntEnum):
+    """The first word of a failure record, where it is not a site's position plus one."""
+
+    RAISED = -1
+    """Python has an exception set."""
+    NO_MEMORY = -2
+    """The next word holds the bytes that were asked for."""
+
+
+@record
+class Heap(Record):
+    """Large blocks that are kept for reuse, the most recently freed first."""
+
+    lock: int
+    idle: int
+    idle_bytes: int
+    limit: int
+
+
+@record
+class Block(Record):
+    """What lies just before a buffer."""
+
+    heap: Heap
+    origin: int
+    capacity: int
+    size: int
+    names: int
+    next: int
+    """In the heap's list of idle blocks, or in the list of those that a call holds."""
+
+
+@record
+class Link(Record):
+    """A word that points to a block."""
+
+    to: int
+
+
+@record
+class Team(Record):
+    """The worker threads, which serve one job at a time."""
+
+    threads: int
+    """The caller included."""
+    work: int
+    """The address of that routine."""
+    busy: int
+    prepared: int
+    started: int
+    joined: int
+    mutex: Annotated[Array[int], LINE]
+    wake: Annotated[Array[int], LINE]
+    round: int
+    """Odd while a job is open."""
+    call: int
+    kernel: int
+    words: int
+    tasks: int
+    """The job is `kernel(call, words, task)` for each."""
+    shares: int
+    sleepers: int
+    gap: Annotated[Array[int], LINE]
+    active: Annotated[Array[int], LINE]
+    taken: Annotated[Array[int], LINE * MOST_THREADS]
+    """For each share of the job, how many of its tasks have been taken."""
+
+
+@record
+class Host(Record):
+    """The process's one team and heap, and addresses from Python and NumPy."""
+
+    team: Team
+    heap: Heap
+    cache_bytes: int
+    active_profile: int
+    none: int
+    drop_result: int
+    array_type: int
+    new_array: int
+    new_scalar: int
+    set_base: int
+
+
+@record
+class Program(Record):
+    """A loaded program, as the way in from Python needs it."""
+
+    host: Host
+    main: int
+    argument_count: int
+    argument_kinds: Array[int]
+    argument_words: int
+    failure_words: int
+    result_count: int
+    result_ranks: Array[int]
+    result_dtypes: Array[int]
+    result_words: int
+    on_failure: int
+    """Takes the failure record as bytes, and raises."""
+    on_profile: int
+    """Takes a tuple of the results, the peak bytes, and the log as bytes."""
+
+
+@record
+class Call(Record):
+    """One run of a program."""
+
+    host: Host
+    failure: Array[int]
+    blocks: int
+    held_bytes: int
+    peak_bytes: int
+    caller: int
+    """The thread that may run Python's signal handlers."""
+    python_thread: int
+    """Its state, while the GIL is released."""
+    next_check: int
+    profiled: int
+    log: Array[int]
+    """For each launch: the kernel's position, its tasks, and nanoseconds."""
+    log_words: int
+    gap: Annotated[Array[int], LINE]
+    arrived: Annotated[Array[int], LINE]
+    """How many tasks of the running launch have called `arrive`."""
