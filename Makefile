@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 TREE := build/tree
 
-.PHONY: demo test fuzz lint tree
+.PHONY: demo bench test fuzz lint tree
 .PHONY: gpu gpu-test gpu-bench gpu-rehearse gpu-site wheels
 
 .venv/installed: pyproject.toml
@@ -12,6 +12,17 @@ TREE := build/tree
 
 demo: .venv/installed
 	$(BIN)/python examples/word_count.py
+
+# The peers are large, so they have an environment of their own. Where pip has a folder of wheels, a torch that lies
+# there is taken first: the index's build for Linux brings gigabytes of CUDA along.
+.venv-bench/installed: pyproject.toml
+	$(PYTHON) -m venv .venv-bench
+	$(if $(PIP_FIND_LINKS),-.venv-bench/bin/pip install --quiet --no-index --no-deps torch)
+	.venv-bench/bin/pip install --quiet --editable '.[bench]'
+	touch $@
+
+bench: .venv-bench/installed
+	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE .venv-bench/bin/python -m benchmarks cpu $(BENCH)
 
 test: lint
 	$(BIN)/pytest --numprocesses auto --dist worksteal --quiet
@@ -43,10 +54,10 @@ gpu-test: gpu-site
 	$(BARE) -m pytest --devices cuda --numprocesses auto --quiet $(TESTS)
 
 gpu-bench: gpu-site
-	$(BARE) -m benchmarks $(BENCH)
+	$(BARE) -m benchmarks gpu $(BENCH)
 
 gpu-rehearse: gpu-site
-	$(BARE) -m benchmarks --rehearse $(BENCH)
+	$(BARE) -m benchmarks gpu --rehearse $(BENCH)
 
 gpu-site: tree
 	@rm -rf $(SITE)

@@ -1,1 +1,1 @@
-"""Measures soac against a device copy, CUB, CuPy, torch and JAX. docs/gpu.md describes the method."""
+"""Measures soac beside its peers. docs/performance.md describes the method on a CPU, and docs/gpu.md on a GPU."""

@@ -1,58 +1,137 @@
-"""`python -m benchmarks`."""
+"""`python -m benchmarks cpu` and `python -m benchmarks gpu`."""
 
-import importlib
 import os
 import sys
+import tempfile
 import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import TypeVar
+from unittest import mock
 
 import click
 
-from benchmarks.measure import Row, measure, summary
-from benchmarks.peers import NAMES, Contender
-from benchmarks.report import Setting, render
-from benchmarks.workloads import WORKLOADS, Problem
+from benchmarks.cpu import report as cpu_report
+from benchmarks.cpu import results as cpu_results
+from benchmarks.cpu import startup
+from benchmarks.cpu.clock import HostClock, processor
+from benchmarks.gpu import report as gpu_report
+from benchmarks.gpu.clock import EventClock
+from benchmarks.measure import measure
+from benchmarks.peers import SOAC, Column, Roll
+from benchmarks.problem import Problem
+from benchmarks.report import size_name
+from benchmarks.workloads import WORKLOADS
+from benchmarks.workloads.loops import THREADS
 from soac.ir.errors import DeviceError
 from soac.runtime import open_device
 
+Command = TypeVar("Command", bound=Callable[..., None])
 
-@click.command()
-@click.option("--rehearse", is_flag=True, help="Run without a GPU: soac on the virtual one, and its peers on the CPU.")
+PAGE = Path(__file__).parent.parent / "docs" / "performance.md"
+
+
+def _slicing(device: str, columns: Sequence[Column]) -> Callable[[Command], Command]:
+    """The options that pick workloads and peers."""
+    names = click.Choice([workload.name for workload in WORKLOADS if device in workload.devices])
+    libraries = click.Choice(list(dict.fromkeys(column.library for column in columns if column != SOAC)))
+    only = click.option("--only", "-w", type=names, multiple=True, help="Just these workloads.")
+    without = click.option("--without", "-x", type=libraries, multiple=True, help="Leave out a library.")
+    return lambda command: only(without(command))
+
+
+def _problems(device: str, only: Sequence[str], sizes: Iterable[int]) -> Iterator[Problem]:
+    """Each workload at each size, the largest first. Progress goes to standard error."""
+    for workload in WORKLOADS:
+        if device in workload.devices and (not only or workload.name in only):
+            for n in workload.sizes(tuple(sorted(set(sizes), reverse=True))):
+                start = time.monotonic()
+                yield Problem.draw(workload, n)
+                click.echo(f"{workload.name} at {size_name(n)}: {time.monotonic() - start:.0f} s", err=True)
+
+
+def _output(name: str) -> Path:
+    folder = Path(os.environ.get("OUT") or "build")
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder / name
+
+
+def _draw(results: cpu_results.Results, path: Path) -> None:
+    try:
+        from benchmarks.cpu import chart
+    except ImportError as error:
+        click.echo(f"{path} is not drawn: {error}", err=True)
+    else:
+        chart.draw(results, path)
+
+
+@click.group()
+@click.pass_context
+def main(context: click.Context) -> None:
+    """Measure soac and its peers, and write a report to $OUT, or else to build/.
+
+    The report is rewritten after each workload, so a run that is cut short leaves what it has. The exit status is 1 if
+    soac failed or gave a wrong result. A missed target or a failed peer is only reported.
+    """
+    caches = context.with_resource(tempfile.TemporaryDirectory(prefix="soac-bench-"))
+    empty = {"SOAC_CACHE_DIR": f"{caches}/soac", "TORCHINDUCTOR_CACHE_DIR": f"{caches}/torch"}
+    context.with_resource(mock.patch.dict(os.environ, empty, SOAC_NUM_THREADS=str(THREADS)))
+
+
+@main.command()
+@_slicing("cpu", cpu_results.COLUMNS)
+@click.option("--size", "sizes", type=click.IntRange(1), multiple=True, help="Elements; up to 30, their logarithm.")
+@click.option("--rounds", type=click.IntRange(3), default=11, show_default=True, help="Samples of each form.")
+@click.option("--also", type=click.Choice(["growth", "start"]), multiple=True, help="What -w and --size leave out.")
+@click.option("--publish", is_flag=True, help="Rewrite the figures in docs/performance.md, and its chart.")
+def cpu(
+    only: Sequence[str], without: Sequence[str], sizes: Sequence[int], rounds: int, also: Sequence[str], publish: bool
+) -> None:
+    """On the CPU, beside NumPy, numexpr, Numba, JAX and torch. It writes cpu.md and cpu.svg."""
+    if publish and (only or without or sizes):
+        raise click.UsageError("--publish needs a full run: leave out -w, -x and --size")
+    also = also if only or sizes else ("growth", "start")
+    roll = Roll.call((column for column in cpu_results.COLUMNS if column.library not in without), None)
+    if publish and roll.absent:
+        raise click.ClickException(f"--publish needs every peer, but {', '.join(c.title for c in roll.absent)} failed")
+    results, clock, path = cpu_results.Results(processor(), THREADS, roll), HostClock(), _output("cpu.md")
+    try:
+        for problem in _problems("cpu", only, [n if n > 30 else 1 << n for n in sizes] or cpu_results.SIZES):
+            results.add(problem, clock, rounds, grow="growth" in also)
+            path.write_text(cpu_report.render(results), encoding="utf-8")
+        if "start" in also:
+            results.startup = startup.measure(rounds)
+    finally:
+        path.write_text(cpu_report.render(results), encoding="utf-8")
+        click.echo(cpu_report.render(results))
+    _draw(results, _output("cpu.svg"))
+    if publish and not results.soac_failed:
+        _draw(results, PAGE.with_suffix(".svg"))
+        PAGE.write_text(cpu_report.splice(PAGE.read_text(encoding="utf-8"), results), encoding="utf-8")
+    sys.exit(results.soac_failed)
+
+
+@main.command()
+@_slicing("gpu", gpu_report.COLUMNS)
 @click.option("--size", type=click.IntRange(10, 30), help="Use 2^SIZE elements: 28, or 14 in a rehearsal.")
 @click.option("--rounds", type=click.IntRange(3), help="Samples of each form: 21, or 3 in a rehearsal.")
-@click.option("--only", "-w", type=click.Choice([w.name for w in WORKLOADS]), multiple=True, help="Just these.")
-@click.option("--without", "-x", type=click.Choice(list(NAMES)[1:]), multiple=True, help="Leave out a peer.")
-def main(rehearse: bool, size: int | None, rounds: int | None, only: tuple[str, ...], without: tuple[str, ...]) -> None:
-    """Measure soac and its peers, and write benchmarks.md to $OUT, or else to build/.
-
-    The exit status is 1 if soac failed or gave a wrong result. A missed target or a failed peer is only reported.
-    """
+@click.option("--rehearse", is_flag=True, help="Run without a GPU: soac on the virtual one, and its peers on the CPU.")
+def gpu(only: Sequence[str], without: Sequence[str], size: int | None, rounds: int | None, rehearse: bool) -> None:
+    """On a GPU, beside CUB, CuPy, JAX and torch. It writes benchmarks.md, or rehearsal.md."""
     try:
         device = open_device("vgpu" if rehearse else "cuda")
     except DeviceError as error:
         raise click.ClickException(f"{error}\nhelp: --rehearse needs no GPU") from None
-    peers: dict[str, Contender] = {}
-    absent = {}
-    for name in (name for name in NAMES if name not in without):
-        try:
-            peers[name] = importlib.import_module(f"benchmarks.peers.with_{name}").Peer(device)
-        except Exception as error:
-            absent[name] = summary(error)
-    versions = {name: peer.version for name, peer in peers.items()}
-    setting = Setting(device.facts, 1 << (size or (14 if rehearse else 28)), versions, absent)
-    path = Path(os.environ.get("OUT") or "build") / ("rehearsal.md" if rehearse else "benchmarks.md")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    rows: list[Row] = []
+    roll = Roll.call((column for column in gpu_report.COLUMNS if column.library not in without), device)
+    results = gpu_report.Results(device.facts, 1 << (size or (14 if rehearse else 28)), roll)
+    path = _output("rehearsal.md" if rehearse else "benchmarks.md")
     try:
-        for workload in (workload for workload in WORKLOADS if not only or workload.name in only):
-            start = time.monotonic()
-            rows.append(measure(device, Problem.draw(workload, setting.size), peers, rounds or (3 if rehearse else 21)))
-            # After every row, so that a run that is cut short leaves what it has.
-            path.write_text(render(setting, rows), encoding="utf-8")
-            click.echo(f"{workload.name}: done in {time.monotonic() - start:.0f} s", err=True)
+        for problem in _problems("gpu", only, [results.size]):
+            results.rows.append(measure(problem, roll.present, EventClock(device), rounds or (3 if rehearse else 21)))
+            path.write_text(gpu_report.render(results), encoding="utf-8")
     finally:
-        click.echo(render(setting, rows))
-    sys.exit(0 if all("soac" in row.best for row in rows) else 1)
+        click.echo(gpu_report.render(results))
+    sys.exit(not all(row.best(SOAC) and SOAC not in row.errors for row in results.rows))
 
 
 if __name__ == "__main__":

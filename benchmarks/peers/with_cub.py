@@ -6,26 +6,15 @@ import subprocess
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from benchmarks.peers import Forms
-from benchmarks.workloads import ALPHA, Problem, Values
+from benchmarks.peers import Peer
+from benchmarks.problem import Problem
+from benchmarks.workloads import WORKLOADS
+from benchmarks.workloads.base import Array, Forms, Values
+from benchmarks.workloads.saxpy import ALPHA
 from soac.runtime import Device, DeviceArray
-
-_ENTRY_POINTS = {
-    ("saxpy", "float32"): ["saxpy"],
-    ("sum", "float32"): ["sum"],
-    ("dot", "float32"): ["dot_zipped", "dot_wide"],
-    ("compose", "int32"): ["compose"],
-    ("cumsum", "float32"): ["cumsum_float32"],
-    ("cumsum", "int32"): ["cumsum_int32"],
-    ("recurrence", "float32"): ["recurrence"],
-    ("histogram", "uint8"): ["histogram_uint8"],
-    ("histogram", "int32"): ["histogram_int32"],
-}
-"""By program and the type of its input."""
 
 
 class _Call(ctypes.Structure):
@@ -60,28 +49,28 @@ def _build(arch: str) -> ctypes.CDLL:
         return ctypes.CDLL(library)
 
 
-class Peer:
+class Library(Peer):
     def __init__(self, device: Device) -> None:
+        super().__init__(device)
         self._device, self._library = device, _build(device.arch)
         self._library.describe.restype = ctypes.c_char_p
         number = self._library.version()
-        self.version = f"{number // 100_000}.{number // 100 % 1000}.{number % 100}"
-        self._entries = {name: self._library[name] for names in _ENTRY_POINTS.values() for name in names}
-        self.stream: int | None = int(device.lane.stream)
+        self.version = f"CUB {number // 100_000}.{number // 100 % 1000}.{number % 100}"
+        self._entries = {name: self._library[name] for workload in WORKLOADS for name in workload.cub}
+        self.stream = int(device.lane.stream)
         if device.facts.virtual:
-            raise RuntimeError(f"version {self.version} builds and links, but runs only on a real GPU")
+            raise RuntimeError(f"{self.version} builds and links, but runs only on a real GPU")
 
     def put(self, values: Values) -> DeviceArray:
         return self._device.send(values)
 
     def forms(self, problem: Problem) -> Forms:
-        names = _ENTRY_POINTS[problem.workload.program, problem.inputs[0].dtype.name]
-        return {name: self._form(self._entries[name], problem) for name in names}
+        return {name: self._form(self._entries[name], problem) for name in problem.workload.cub}
 
     def _form(self, entry: Callable[[object], int], problem: Problem) -> Callable[..., DeviceArray]:
         # The result starts as garbage, so that an element that CUB does not write cannot pass the check.
-        out = self.put(np.full(problem.answer.shape, -12345, problem.workload.dtype))
-        call = _Call(out=out.address, stream=self.stream, n=len(problem.inputs[0]), bins=problem.workload.bins)
+        out = self.put(np.full(problem.answers[0].shape, -12345, problem.workload.dtype))
+        call = _Call(out=out.address, stream=self.stream, n=problem.size, bins=problem.answers[0].size)
         call.alpha, pointer = ALPHA, ctypes.byref(call)
 
         def enter() -> None:
@@ -103,8 +92,5 @@ class Peer:
 
         return run
 
-    def wait(self, result: Any) -> None:
+    def wait(self, result: Array) -> None:
         self._device.lane.synchronize()
-
-    def get(self, result: DeviceArray) -> Values:
-        return result.to_numpy()

@@ -1,45 +1,31 @@
-"""CuPy: its library calls, which use CUB and cuBLAS, and its own kernel templates. It has no ordered reduction."""
-
-from typing import Any
+"""CuPy: its library calls, which use CUB and cuBLAS, and its own kernel templates."""
 
 import cupy
 import numpy as np
 
-from benchmarks.peers import Forms
-from benchmarks.workloads import ALPHA, Problem, Values, compose_by_halving
+from benchmarks.peers import Peer
+from benchmarks.problem import Problem
+from benchmarks.workloads.base import Array, Forms, Values
 from soac.runtime import Device
 
 
-class Peer:
-    def __init__(self, device: Device) -> None:
-        if device.facts.virtual:
-            raise RuntimeError("it runs only on a real GPU")
-        self.version = cupy.__version__
-        self.stream: int | None = cupy.cuda.get_current_stream().ptr
+class Library(Peer):
+    version = f"CuPy {cupy.__version__}"
 
-    def put(self, values: Values) -> Any:
+    def __init__(self, gpu: Device) -> None:
+        if gpu.facts.virtual:
+            raise RuntimeError("it runs only on a real GPU")
+        super().__init__(gpu)
+        self.stream = cupy.cuda.get_current_stream().ptr
+
+    def put(self, values: Values) -> Array:
         return cupy.asarray(values)
 
     def forms(self, problem: Problem) -> Forms:
-        bins = problem.workload.bins
-        saxpy = cupy.ElementwiseKernel("float32 x, float32 y", "float32 z", f"z = {ALPHA}f * x + y", "saxpy")
-        count = cupy.ElementwiseKernel("T bin", "raw int32 counts", "atomicAdd(&counts[(int)bin], 1)", "count")
-        programs: dict[str, Forms] = {
-            "saxpy": {"ElementwiseKernel": saxpy},
-            "sum": {"sum": cupy.sum},
-            "dot": {"dot": cupy.dot},
-            "compose": {"halving": compose_by_halving},
-            "cumsum": {"cumsum": lambda x: cupy.cumsum(x, dtype=x.dtype)},
-            "recurrence": {},
-            "histogram": {
-                "bincount": lambda i: cupy.bincount(i, minlength=bins),
-                "atomicAdd": lambda i: count(i, cupy.zeros(bins, np.int32)),
-            },
-        }
-        return programs[problem.workload.program]
+        return problem.workload.cupy()
 
-    def wait(self, result: Any) -> None:
+    def wait(self, result: Array) -> None:
         cupy.cuda.get_current_stream().synchronize()
 
-    def get(self, result: Any) -> Values:
+    def get(self, result: Array) -> Values:
         return np.asarray(cupy.asnumpy(result))

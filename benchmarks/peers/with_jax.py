@@ -1,47 +1,45 @@
-"""JAX: each program under `jax.jit`."""
+"""JAX: each form under `jax.jit`."""
 
 import os
-from typing import Any
+from collections.abc import Callable
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
-from benchmarks.peers import Forms
-from benchmarks.workloads import ALPHA, Problem, Values, compose_by_halving, then
+from benchmarks.peers import Peer
+from benchmarks.problem import Problem
+from benchmarks.workloads.base import Array, Forms, Values
 from soac.runtime import Device
 
 
-class Peer:
-    def __init__(self, device: Device) -> None:
+def _blocking(form: Callable[..., Array]) -> Callable[..., Array]:
+    def call(*inputs: Array) -> Array:
+        result = form(*inputs)
+        (result[0] if type(result) is tuple else result).block_until_ready()
+        return result
+
+    return call
+
+
+class Library(Peer):
+    version = f"JAX {jax.__version__}"
+
+    def __init__(self, gpu: Device | None) -> None:
+        super().__init__(gpu)
         # Or it takes three quarters of the GPU's memory from the others.
         os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
-        self._device = jax.devices("cpu" if device.facts.virtual else "cuda")[0]
-        self.version = str(jax.__version__)
-        self.stream: int | None = None
+        jax.config.update("jax_platforms", "cuda" if gpu and not gpu.facts.virtual else "cpu")
+        # Every call on the CPU is waited for, so handing it to another thread would only cost time.
+        jax.config.update("jax_cpu_enable_async_dispatch", False)
+        jax.jit(lambda x: (-x).sum())(np.ones(9))
 
-    def put(self, values: Values) -> Any:
-        return jax.device_put(values, self._device)
+    def put(self, values: Values) -> Array:
+        return jax.device_put(values)
 
     def forms(self, problem: Problem) -> Forms:
-        bins = problem.workload.bins
+        jitted = {name: jax.jit(form) for name, form in problem.workload.jax().items()}
+        return jitted if self.gpu else {name: _blocking(form) for name, form in jitted.items()}
 
-        def histogram(i: Any) -> Any:
-            return jnp.zeros(bins, jnp.int32).at[i.astype(jnp.uint32)].add(1, mode="promise_in_bounds")
-
-        programs: dict[str, Forms] = {
-            "saxpy": {"jit": lambda x, y: ALPHA * x + y},
-            "sum": {"jit": jnp.sum},
-            "dot": {"sum": lambda x, y: jnp.sum(x * y), "dot": lambda x, y: jnp.dot(x, y, precision="highest")},
-            "compose": {"halving": compose_by_halving},
-            "cumsum": {"jit": jnp.cumsum},
-            "recurrence": {"associative_scan": lambda a, b: jax.lax.associative_scan(then, (a, b))[1]},
-            "histogram": {"scatter-add": histogram},
-        }
-        return {name: jax.jit(form) for name, form in programs[problem.workload.program].items()}
-
-    def wait(self, result: Any) -> None:
-        result.block_until_ready()
-
-    def get(self, result: Any) -> Values:
-        return np.asarray(result)
+    def wait(self, result: Array) -> None:
+        if self.gpu:
+            jax.block_until_ready(result)

@@ -1,38 +1,31 @@
-"""The programs as a user of soac writes them."""
-
-from typing import Any
+"""soac: each form under `soac.jit`, with no option but the device."""
 
 import numpy as np
 
 import soac
-from benchmarks.peers import Forms
-from benchmarks.workloads import ALPHA, Problem, Values, then
-from soac.runtime import Device, DeviceArray
+from benchmarks.peers import Peer
+from benchmarks.problem import Problem
+from benchmarks.workloads.base import Array, Forms, Values
+from soac.runtime import Device
 
 
-class Peer:
-    def __init__(self, device: Device) -> None:
-        self._device, self.version = device, "this checkout"
-        self.stream: int | None = int(device.lane.stream)
+class Library(Peer):
+    version = f"soac {soac.__version__}"
 
-    def put(self, values: Values) -> DeviceArray:
-        return self._device.send(values)
+    def __init__(self, gpu: Device | None) -> None:
+        super().__init__(gpu)
+        if gpu:
+            self.stream = int(gpu.lane.stream)
+        else:
+            soac.jit(lambda x: soac.reduce(np.add, 0, -x), device="cpu")(np.ones(9))
+
+    def put(self, values: Values) -> Array:
+        return self.gpu.send(values) if self.gpu else values
 
     def forms(self, problem: Problem) -> Forms:
-        bins = problem.workload.bins
-        programs: Forms = {
-            "saxpy": lambda x, y: ALPHA * x + y,
-            "sum": lambda x: soac.reduce(np.add, 0, x),
-            "dot": lambda x, y: soac.reduce(np.add, 0, x * y),
-            "compose": lambda a, b: soac.reduce(then, (1, 0), (a, b))[1],
-            "cumsum": lambda x: soac.scan(np.add, 0, x),
-            "recurrence": lambda a, b: soac.scan(then, (1, 0), (a, b))[1],
-            "histogram": lambda i: soac.hist(np.add, 0, bins, i, np.int32(1)),
-        }
-        return {"jit": soac.jit(programs[problem.workload.program])}
+        device = None if self.gpu else "cpu"
+        return {name: soac.jit(form, device=device) for name, form in problem.workload.soac().items()}
 
-    def wait(self, result: Any) -> None:
-        soac.synchronize()
-
-    def get(self, result: DeviceArray) -> Values:
-        return result.to_numpy()
+    def wait(self, result: Array) -> None:
+        if self.gpu:
+            soac.synchronize()

@@ -1,57 +1,50 @@
-"""torch: each program under `torch.compile` for its one size, and eager too where that is one library call."""
+"""torch: its library calls, and each form under `torch.compile` for its one size."""
 
-from collections.abc import Callable
-from typing import Any
+import os
 
 import numpy as np
 import torch
 
-from benchmarks.peers import Forms
-from benchmarks.workloads import ALPHA, Problem, Values, compose_by_halving, then
+from benchmarks.peers import Peer
+from benchmarks.problem import Problem
+from benchmarks.workloads.base import Array, Forms, Values
+from benchmarks.workloads.loops import THREADS
 from soac.runtime import Device
 
 
-class Peer:
-    def __init__(self, device: Device) -> None:
-        self._on_gpu, self.version = not device.facts.virtual, str(torch.__version__)
-        self.stream: int | None = torch.cuda.current_stream().cuda_stream if self._on_gpu else None
+class Eager(Peer):
+    version = f"torch {torch.__version__}"
 
-    def put(self, values: Values) -> Any:
+    def __init__(self, gpu: Device | None) -> None:
+        super().__init__(gpu)
+        self._on_gpu = gpu is not None and not gpu.facts.virtual
+        self.stream = torch.cuda.current_stream().cuda_stream if self._on_gpu else None
+        torch.set_num_threads(THREADS)
+        # Large results then lie in huge pages, as NumPy's do. It is read at the first allocation.
+        os.environ["THP_MEM_ALLOC_ENABLE"] = "1"
+
+    def put(self, values: Values) -> Array:
         return torch.from_numpy(values).to("cuda" if self._on_gpu else "cpu")
 
     def forms(self, problem: Problem) -> Forms:
-        bins, program = problem.workload.bins, problem.workload.program
+        return problem.workload.torch_eager()
 
-        def recurrence(a: Any, b: Any) -> Any:
-            mode = "pointwise" if self._on_gpu else "generic"
-            return torch._higher_order_ops.associative_scan(then, (a, b), 0, combine_mode=mode)[1]
-
-        def histogram(i: Any) -> Any:
-            counts = torch.zeros(bins, dtype=torch.int32, device=i.device)
-            return counts.index_add(0, i.long(), torch.ones_like(i, dtype=torch.int32))
-
-        compiled: dict[str, Callable[..., Any]] = {
-            "saxpy": lambda x, y: ALPHA * x + y,
-            "sum": lambda x: x.sum(),
-            "dot": lambda x, y: (x * y).sum(),
-            "compose": compose_by_halving,
-            "cumsum": lambda x: x.cumsum(0, dtype=x.dtype),
-            "recurrence": recurrence,
-            "histogram": histogram,
-        }
-        eager: dict[str, Callable[..., Any]] = {
-            "saxpy": lambda x, y: torch.add(y, x, alpha=ALPHA),
-            "sum": torch.sum,
-            "dot": torch.dot,
-            "cumsum": compiled["cumsum"],
-            "histogram": lambda i: torch.bincount(i, minlength=bins),
-        }
-        forms = {"compile": torch.compile(compiled[program], fullgraph=True, dynamic=False)}
-        return forms | ({"eager": eager[program]} if program in eager else {})
-
-    def wait(self, result: Any) -> None:
+    def wait(self, result: Array) -> None:
         if self._on_gpu:
             torch.cuda.synchronize()
 
-    def get(self, result: Any) -> Values:
+    def get(self, result: Array) -> Values:
         return np.asarray(result.cpu().numpy())
+
+
+class Compiled(Eager):
+    def __init__(self, gpu: Device | None) -> None:
+        super().__init__(gpu)
+        if not gpu:
+            torch.compile(lambda x: (-x).sum())(torch.ones(9))
+
+    def forms(self, problem: Problem) -> Forms:
+        # Or each call would first try the guards of other sizes.
+        torch.compiler.reset()
+        forms = problem.workload.torch_compile()
+        return {name: torch.compile(form, fullgraph=True, dynamic=False) for name, form in forms.items()}

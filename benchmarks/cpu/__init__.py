@@ -1,0 +1,1 @@
+"""The clock, the targets and the report for a CPU."""

@@ -1,0 +1,66 @@
+"""soac's speed over the best peer's, as bars: one panel for each size."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import matplotlib
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from benchmarks.cpu.results import Results, best_peer, geometric_mean, lead
+from benchmarks.measure import Row
+from benchmarks.peers import NUMBA_REUSING
+from benchmarks.report import show, size_name
+
+# Middle tones and no background, for light pages and dark ones alike.
+_INK, _AHEAD, _BEHIND = "#7d8590", "#3b8eea", "#e0803a"
+_STYLE = {
+    "svg.fonttype": "none",
+    "svg.hashsalt": "soac",
+    "font.family": "sans-serif",
+    "font.sans-serif": ["DejaVu Sans", "Arial"],
+    "font.size": 9,
+    **dict.fromkeys(("text.color", "axes.labelcolor", "xtick.color", "ytick.color"), _INK),
+}
+
+
+def _panel(axes: Axes, rows: Sequence[Row], names: Sequence[str]) -> None:
+    ratios = [1.0]
+    for row in rows:
+        y, ratio, peer = names.index(row.workload.name), lead(row), best_peer(row)
+        if ratio and peer:
+            axes.barh(y, ratio - 1, left=1, height=0.6, color=_AHEAD if ratio >= 1 else _BEHIND)
+            axes.text(1.02, y, f"{ratio:.2f}x {peer.title}", va="center", transform=axes.get_yaxis_transform())
+            ratios.append(ratio)
+        if reusing := row.ratio(NUMBA_REUSING):
+            axes.plot(reusing, y, "D", color=_INK, markeredgecolor="white", markersize=5)
+            ratios.append(reusing)
+    low, high = min(*ratios, 0.7) / 1.2, max(*ratios, 2) * 1.2
+    ticks = [tick for k in range(-10, 11, 1 if high / low < 20 else 2) if low <= (tick := 2.0**k) <= high]
+    axes.set_xscale("log")
+    axes.set_xlim(low, high)
+    axes.set_xticks(ticks, [f"{tick:g}" if tick >= 1 else f"1/{1 / tick:g}" for tick in ticks])
+    axes.minorticks_off()
+    axes.axvline(1, color=_INK, linewidth=0.8)
+    axes.tick_params(length=0)
+    axes.spines[:].set_visible(False)
+    mean = show(geometric_mean(map(lead, rows)), "{:.2f}x")
+    axes.set_title(f"{size_name(rows[0].size)} elements: mean {mean}", loc="left", fontweight="bold", fontsize=9)
+
+
+def draw(results: Results, path: Path) -> None:
+    """Write the chart, in the format that the path's suffix names."""
+    sizes = results.sizes
+    if not sizes:
+        return
+    names = [row.workload.name for row in results.at(sizes[0])]
+    with matplotlib.rc_context(_STYLE):
+        figure = Figure(figsize=(max(7, 1.2 + 3.2 * len(sizes)), 1.1 + 0.27 * len(names)), layout="constrained")
+        panels = figure.subplots(1, len(sizes), sharey=True, squeeze=False)[0]
+        for axes, size in zip(panels, sizes, strict=True):
+            _panel(axes, results.at(size), names)
+        panels[0].set_yticks(range(len(names)), names)
+        panels[0].set_ylim(len(names) - 0.5, -0.5)
+        legend = "Bars: soac's speed over the best peer's, named beside. Diamonds: over Numba's with a reused buffer."
+        figure.supxlabel(legend, fontsize=9)
+        figure.savefig(path, transparent=True, metadata={"Date": None})

@@ -1,0 +1,148 @@
+"""A CPU's results as Markdown: a report of its own, or the figures in the manual's page."""
+
+import platform
+from collections.abc import Iterator, Sequence
+
+from benchmarks.cpu.results import RIVALS, TARGET_SIZE, Results, best_peer, geometric_mean, lead
+from benchmarks.cpu.targets import verdicts
+from benchmarks.measure import Row
+from benchmarks.peers import JAX, NUMBA_PARALLEL, NUMBA_REUSING, SOAC, TORCH_COMPILE, Column, Roll
+from benchmarks.report import document, failures, show, size_name, table, versions, why_no_time
+from benchmarks.workloads import WORKLOADS
+
+BEGIN, END = "<!-- figures: begin -->", "<!-- figures: end -->"
+
+
+def _digits(figure: float) -> str:
+    """At least three that are significant, and no exponent."""
+    return f"{figure:,.{0 if figure >= 100 else 1 if figure >= 10 else 2}f}"
+
+
+def _time(row: Row, column: Column, roll: Roll, unit: float) -> str:
+    if not (timing := row.best(column)):
+        return why_no_time(row, column, roll).replace("no form", "-")
+    spread = f" ±{timing.spread / 2:.0%}" if column in (SOAC, best_peer(row)) else ""
+    return _digits(timing.seconds / unit) + spread
+
+
+def _against_best(row: Row) -> list[str]:
+    peer = best_peer(row)
+    timing = row.best(peer) if peer else None
+    return [show(lead(row), "**{:.2f}x**"), f"{peer.title}, {timing.form}" if peer and timing else "-"]
+
+
+def _times(rows: Sequence[Row], roll: Roll) -> Iterator[str]:
+    unit, unit_name = (1e-3, "Milliseconds") if rows[0].size >= 10**6 else (1e-6, "Microseconds")
+    columns = [column for column in roll.columns if column != SOAC]
+    lines = [
+        [
+            row.workload.name,
+            _time(row, SOAC, roll, unit),
+            *_against_best(row),
+            *(_time(row, column, roll, unit) for column in columns),
+        ]
+        for row in rows
+    ]
+    if len(rows) > 1:
+        means = (show(geometric_mean(row.ratio(column) for row in rows), "{:.2f}x") for column in columns)
+        lines.append(["geometric mean", "", show(geometric_mean(map(lead, rows)), "**{:.2f}x**"), "", *means])
+    yield f"{unit_name} per call. A ratio is the other's time over soac's."
+    yield table(["workload", "soac", "ratio", "best peer", *(column.title for column in columns)], lines)
+    leads = [(ratio, row.workload.name) for row in rows if (ratio := lead(row))]
+    if len(leads) > 1:
+        text = "The worst ratio is {:.2f}x, for {}.".format(*min(leads))
+        if any(row.best(NUMBA_REUSING) for row in rows):
+            mean = geometric_mean(lead(row, (*RIVALS, NUMBA_REUSING)) for row in rows)
+            text += f" If Numba with a reused buffer counted as a peer, the geometric mean would be {mean:.2f}x."
+        yield text
+
+
+def _memory(results: Results) -> str:
+    return table(
+        ["workload", "memory-bound", "copy, GB/s", "soac / copy", "peak bytes", "result bytes", "10 times the data"],
+        (
+            [
+                row.workload.name,
+                "yes" if row.workload.memory_bound else "no",
+                show(row.copy_rate and row.copy_rate / 1e9, "{:.1f}"),
+                show(row.share_of_copy, "{:.0%}"),
+                show(results.peak_bytes.get(row.workload.name), "{:,}"),
+                f"{row.result_bytes:,}",
+                show(results.growth(row), "{:.1f}x as long"),
+            ]
+            for row in results.at(TARGET_SIZE)
+        ),
+    )
+
+
+def _compilation(results: Results) -> str:
+    columns = [column for column in (SOAC, NUMBA_PARALLEL, JAX, TORCH_COMPILE) if column in results.roll.columns]
+
+    def cell(row: Row, column: Column) -> str:
+        timing = row.best(column)
+        return f"{timing.compile_seconds:.2f}" if timing else why_no_time(row, column, results.roll)
+
+    return table(
+        ["program", *(column.title for column in columns)],
+        ([row.workload.program, *(cell(row, column) for column in columns)] for row in results.first_of_each_program),
+    )
+
+
+def _targets(results: Results) -> Iterator[str]:
+    yield table(
+        ["target", "measured", "verdict"],
+        ([verdict.target, verdict.measured, verdict.word(results.soac_failed)] for verdict in verdicts(results)),
+    )
+    ran = {row.workload.name for row in results.rows}
+    every_workload = all(workload.name in ran for workload in WORKLOADS if "cpu" in workload.devices)
+    if not every_workload or any(column not in results.roll.present for column in RIVALS):
+        yield "**A partial run:** the verdicts hold only for the workloads and the peers that took part."
+
+
+def _figures(results: Results, level: str) -> Iterator[str]:
+    roll = results.roll
+    yield f"{results.processor}, {results.threads} threads, Python {platform.python_version()}. {versions(roll)}"
+    yield f"{level} Targets"
+    yield from _targets(results)
+    for size in results.sizes:
+        yield f"{level} {size_name(size)} elements"
+        yield from _times(results.at(size), roll)
+    if results.at(TARGET_SIZE):
+        yield from (f"{level} Memory and growth, at {size_name(TARGET_SIZE)} elements", _memory(results))
+    if call := results.warm_call:
+        yield f"{level} A warm call, on {call.size} elements"
+        yield from _times([call], roll)
+    if results.first_of_each_program:
+        yield from (f"{level} First compilation, in seconds", _compilation(results))
+    if start := results.startup:
+        processes = {
+            "`import numpy`": start.import_numpy,
+            "soac, saxpy from the disk cache": start.cached_soac,
+            "soac, compiling saxpy": start.cold_soac,
+            "Numba parallel, compiling saxpy": start.cold_numba,
+        }
+        yield f"{level} A fresh process"
+        yield table(["process", "seconds"], ([name, f"{seconds:.3f}"] for name, seconds in processes.items()))
+    yield from failures(roll, [*results.rows, *results.grown.values()], f"{level} Failures")
+
+
+def _every_form(row: Row) -> str:
+    times = sorted((t.seconds, f"{column.title} ({t.form})") for column, ts in row.timings.items() for t in ts)
+    listed = "; ".join(f"{name} {_digits(seconds * 1e6)}" for seconds, name in times)
+    return f"- {row.workload.name} at {size_name(row.size)}: {listed}"
+
+
+def render(results: Results) -> str:
+    """The whole report."""
+    forms = "\n".join(map(_every_form, results.rows))
+    return document(["# Speed on the CPU", *_figures(results, "##"), "## Every form, in microseconds", forms])
+
+
+def splice(page: str, results: Results) -> str:
+    """A page with new figures between its markers."""
+    before, begin, rest = page.partition(BEGIN)
+    _, end, after = rest.partition(END)
+    if not end:
+        raise ValueError(f"the page has no place for the figures, between {BEGIN} and {END}")
+    chart = "![soac's speed over the best peer's, for each workload and size](performance.svg)"
+    return before + document([begin, chart, *_figures(results, "###")]) + "\n" + end + after

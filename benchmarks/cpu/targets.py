@@ -1,0 +1,90 @@
+"""The speed targets for a CPU, as verdicts."""
+
+from collections.abc import Callable, Iterator, Mapping
+
+from benchmarks.cpu.results import TARGET_SIZE, Results, geometric_mean, lead
+from benchmarks.measure import Row
+from benchmarks.peers import JAX, NUMBA_PARALLEL, NUMBA_SERIAL, SOAC, TORCH_COMPILE
+from benchmarks.report import Verdict
+
+MEAN_LEAD = 1.5
+LEAST_LEAD = 0.9
+SHARE_OF_COPY = 0.85
+WARM_CALL_OVER_NUMBA = 10
+START_OVER_NUMPY = 2
+MOST_GROWTH = 12.5
+
+
+def _each(
+    target: str,
+    figures: Mapping[str, float | None],
+    style: str,
+    holds: Callable[[float], bool],
+    worst: Callable[..., str],
+) -> Verdict:
+    """A target that every workload must meet. It shows those that miss, or else the nearest."""
+    known = {name: figure for name, figure in figures.items() if figure is not None}
+    if not known:
+        return Verdict(target)
+    misses = [name for name, figure in known.items() if not holds(figure)]
+    shown = ", ".join(f"{name} {style.format(known[name])}" for name in misses or [worst(known, key=known.get)])
+    if misses:
+        return Verdict(target, shown, False)
+    return Verdict(target, f"at worst {shown}", True if len(known) == len(figures) else None)
+
+
+def _compile_ratio(row: Row) -> float | None:
+    ours, numba = row.best(SOAC), row.best(NUMBA_PARALLEL)
+    return ours.compile_seconds / numba.compile_seconds if ours and numba and numba.compile_seconds else None
+
+
+def _scratch_per_element(row: Row, results: Results) -> float | None:
+    """Bytes held beyond the result. A histogram may also hold a table for each thread."""
+    peak = results.peak_bytes.get(row.workload.name)
+    # A profile that has not seen a large result cannot have seen a temporary either.
+    if peak is None or peak < row.result_bytes - 4096:
+        return None
+    tables = 1 + results.threads if row.workload.kind == "histogram" else 1
+    return max(0, peak - tables * row.result_bytes) / row.size
+
+
+def _throughput(results: Results) -> Iterator[Verdict]:
+    rows = results.at(TARGET_SIZE)
+    leads = {row.workload.name: lead(row) for row in rows}
+    mean = None if None in leads.values() else geometric_mean(leads.values())
+    target = f"at 2^24, a geometric mean of {MEAN_LEAD} times the best peer's speed"
+    yield Verdict.of(target, mean, "{:.2f}x", lambda x: x >= MEAN_LEAD)
+    yield _each(f"none below {LEAST_LEAD} times the best peer's", leads, "{:.2f}x", lambda x: x >= LEAST_LEAD, min)
+    shares = {row.workload.name: row.share_of_copy for row in rows if row.workload.memory_bound}
+    target = f"memory-bound ones reach {SHARE_OF_COPY:.0%} of a copy's rate"
+    yield _each(target, shares, "{:.1%}", lambda x: x >= SHARE_OF_COPY, min)
+
+
+def _latency(results: Results) -> Iterator[Verdict]:
+    call, start = results.warm_call, results.startup
+    over = {c: 1 / r if call and (r := call.ratio(c)) else None for c in (JAX, TORCH_COMPILE, NUMBA_SERIAL)}
+    for column in (JAX, TORCH_COMPILE):
+        yield Verdict.of(f"a warm call costs less than {column.title}'s", over[column], "{:.2f}x", lambda x: x < 1)
+    target = f"a warm call costs at most {WARM_CALL_OVER_NUMBA} times serial Numba's"
+    yield Verdict.of(target, over[NUMBA_SERIAL], "{:.2f}x", lambda x: x <= WARM_CALL_OVER_NUMBA)
+    compiles = {row.workload.program: _compile_ratio(row) for row in results.first_of_each_program}
+    yield _each("a first compilation takes no longer than parallel Numba's", compiles, "{:.2f}x", lambda x: x <= 1, max)
+    cold, cached = (
+        (start.cold_soac / start.cold_numba, start.cached_soac / start.import_numpy) if start else (None, None)
+    )
+    yield Verdict.of("nor does it in a fresh process, imports included", cold, "{:.2f}x", lambda x: x <= 1)
+    target = f"a cached start takes at most {START_OVER_NUMPY} times `import numpy`"
+    yield Verdict.of(target, cached, "{:.2f}x", lambda x: x <= START_OVER_NUMPY)
+
+
+def _scaling(results: Results) -> Iterator[Verdict]:
+    rows = results.at(TARGET_SIZE)
+    growths = {row.workload.name: results.growth(row) for row in rows if row.workload.grown}
+    target = f"ten times the data takes at most {MOST_GROWTH} times as long"
+    yield _each(target, growths, "{:.1f}x", lambda x: x <= MOST_GROWTH, max)
+    scratch = {row.workload.name: _scratch_per_element(row, results) for row in rows}
+    yield _each("no temporary: under half a byte of scratch per element", scratch, "{:.3f}", lambda x: x < 0.5, max)
+
+
+def verdicts(results: Results) -> list[Verdict]:
+    return [*_throughput(results), *_latency(results), *_scaling(results)]
