@@ -4,7 +4,7 @@ import math
 
 from soac.codegen.code import Code
 from soac.codegen.cpu.maths.arithmetic import fma
-from soac.codegen.cpu.maths.formats import FORMATS, Whole, bits, decompose, scale
+from soac.codegen.cpu.maths.formats import FORMATS, Whole, bits, decompose, scale, when_rare
 from soac.codegen.imp import Exp, lit, op, select
 from soac.codegen.scalars.floats import copysign, fabs, isfinite, isnan
 from soac.codegen.scalars.rules import Rule
@@ -17,7 +17,7 @@ def _fmod(code: Code, x: Exp, y: Exp) -> Exp:
     quotient = code.let(op("trunc", a / b))
     rest = code.let(fma(-quotient, b, a))
     result = code.variable(copysign(select(rest < 0, rest + b, rest), x))
-    with code.when((quotient >= 2.0 ** FORMATS[x.type].fraction) | b.eq(math.inf)):
+    with when_rare(code, (quotient >= 2.0 ** FORMATS[x.type].fraction) | b.eq(math.inf)):
         code.set(result, op("fmod", x, y))
     return result
 

@@ -2,7 +2,7 @@
 
 from soac.codegen.code import Code
 from soac.codegen.cpu.maths.arithmetic import LN2, Polynomial, at_least, at_most, fma, pieces
-from soac.codegen.cpu.maths.formats import Whole, scale, two_to
+from soac.codegen.cpu.maths.formats import Whole, scale, two_to, when_rare
 from soac.codegen.imp import Exp, op
 from soac.codegen.scalars.floats import copysign, fabs
 from soac.codegen.scalars.rules import Rule
@@ -78,7 +78,7 @@ def _moderate_expm1(code: Code, x: Exp) -> Exp:
 
 def _expm1(code: Code, x: Exp) -> Exp:
     result = code.variable(_moderate_expm1(code, at_least(x, -_DOMINANT)))
-    with code.when(x > _DOMINANT):
+    with when_rare(code, x > _DOMINANT):
         code.set(result, op("exp", x))
     return copysign(result, x)
 
@@ -87,7 +87,7 @@ def _sinh(code: Code, x: Exp) -> Exp:
     size = code.let(fabs(x))
     t = _moderate_expm1(code, size)
     result = code.variable((t + t / (t + 1)) * 0.5)
-    with code.when(size > _DOMINANT):
+    with when_rare(code, size > _DOMINANT):
         code.set(result, _half_exp(code, size))
     return copysign(result, x)
 

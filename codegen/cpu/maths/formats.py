@@ -1,11 +1,14 @@
 """Take a float apart and put one together, through its bits."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
 
 from soac.codegen.code import Code
+from soac.codegen.cpu.lanes import any_lane, rarely
 from soac.codegen.imp import Exp, lit, op, select
 from soac.codegen.scalars.floats import fabs
 from soac.ir.types import F32, F64, I32, U32, U64, Scalar
@@ -38,6 +41,14 @@ class Format:
 
 
 FORMATS = {F32: Format(F32, U32, fraction=23, bias=127), F64: Format(F64, U64, fraction=52, bias=1023)}
+
+
+@contextmanager
+def when_rare(code: Code, condition: Exp) -> Iterator[None]:
+    """A `when` that is kept out of the usual path, and out of its registers."""
+    condition = code.let(condition)
+    with code.when(rarely(any_lane(condition))), code.when(condition):
+        yield
 
 
 def bits(x: Exp) -> Exp:
@@ -73,7 +84,7 @@ def scale(code: Code, x: Exp, n: Whole) -> Exp:
     format = FORMATS[x.type]
     x = code.let(x)
     result = code.variable(shift(x, n))
-    with code.when(~(fabs(n.value) < format.bias - 1)):
+    with when_rare(code, ~(fabs(n.value) < format.bias - 1)):
         # Two factors reach further than one. Only the second product rounds, and that of zero is not slow.
         reach = format.bias + format.fraction + 2
         above, below = code.lets((n.value > reach, n.value < -reach))
@@ -92,7 +103,7 @@ def decompose(code: Code, x: Exp) -> tuple[Exp, Exp]:
     format = FORMATS[x.type]
     x = code.let(x)
     m, e = code.variables(_decompose_normal(code, x))
-    with code.when(~((x >= format.tiny) & (x < math.inf))):
+    with when_rare(code, ~((x >= format.tiny) & (x < math.inf))):
         raised_m, raised_e = _decompose_normal(code, x * 2.0**format.fraction)
         special = select(x.eq(0), -math.inf, select(x < 0, math.nan, x))
         code.set(m, raised_m)

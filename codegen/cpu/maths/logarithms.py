@@ -5,7 +5,7 @@ from fractions import Fraction
 
 from soac.codegen.code import Code
 from soac.codegen.cpu.maths.arithmetic import LN2, LN10, Polynomial, fma, pieces
-from soac.codegen.cpu.maths.formats import FORMATS, bits, decompose
+from soac.codegen.cpu.maths.formats import FORMATS, bits, decompose, when_rare
 from soac.codegen.imp import Exp, Operand, op, select
 from soac.codegen.scalars.floats import copysign, fabs
 from soac.codegen.scalars.rules import Rule
@@ -101,7 +101,7 @@ def _long_fma(code: Code, a: Exp, b: Exp, c: Operand) -> tuple[Exp, Exp]:
 def _log_of_nearly_double(code: Code, x: Exp, excess: Exp) -> Exp:
     """`log1p(excess)`, where `excess` tends to `2 * x` as `x` grows, but overflows on the way."""
     result = code.variable(op("log1p", excess))
-    with code.when(x > _DOMINANT):
+    with when_rare(code, x > _DOMINANT):
         code.set(result, op("log", x) + float(LN2))
     return result
 

@@ -5,7 +5,7 @@ import math
 from soac.codegen.code import Code
 from soac.codegen.cpu.maths.arithmetic import Polynomial, fma
 from soac.codegen.cpu.maths.exponentials import exp_of_sum
-from soac.codegen.cpu.maths.formats import FORMATS, Whole, decompose, shift
+from soac.codegen.cpu.maths.formats import FORMATS, Whole, decompose, shift, when_rare
 from soac.codegen.cpu.maths.logarithms import long_log
 from soac.codegen.imp import Exp, lit, op, select
 from soac.codegen.scalars.floats import copysign, fabs, isfinite, isinf, isnan
@@ -31,7 +31,7 @@ def _pow(code: Code, x: Exp, y: Exp) -> Exp:
     log, log_tail = long_log(code, fabs(x))
     product = code.let(y * log)
     result = code.variable(exp_of_sum(code, product, fma(y, log_tail, fma(y, log, -product))))
-    with code.when((x <= 0) | isnan(product)):
+    with when_rare(code, (x <= 0) | isnan(product)):
         size = code.let(select(y.eq(0) | fabs(x).eq(1), 1, result))
         whole = code.let(_is_whole(y))
         signed = select(whole & ~_is_whole(code.let(y * 0.5)), copysign(size, x), size)
@@ -59,7 +59,7 @@ def _hypot(code: Code, x: Exp, y: Exp) -> Exp:
     square = code.let(fma(long, long, short * short))
     result = code.variable(op("sqrt", square))
     small, large = code.lets((square < format.tiny * 2.0**format.fraction, ~(square < math.inf)))
-    with code.when(small | large):
+    with when_rare(code, small | large):
         far = 2.0 ** (format.bias * 3 // 4)
         factor = code.let(select(small, far, select(large, 1 / far, lit(1, x.type))))
         a, b = code.lets((long * factor, short * factor))

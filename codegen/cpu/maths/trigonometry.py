@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from soac.codegen.code import Code
 from soac.codegen.cpu.maths.arithmetic import PI, Polynomial, fma, pieces
-from soac.codegen.cpu.maths.formats import FORMATS, Whole, bits
+from soac.codegen.cpu.maths.formats import FORMATS, Whole, bits, when_rare
 from soac.codegen.imp import Exp, lit, op, select
 from soac.codegen.scalars.floats import copysign, fabs
 from soac.codegen.scalars.rules import Rule
@@ -67,7 +67,7 @@ def _periodic(name: str, combine: Callable[[Exp, Exp, Exp], Exp]) -> Rule:
         cube = fma(square, r, 0)  # Never -0.0, so that the sine of -0.0 keeps its sign.
         sine, cosine = code.lets((fma(cube, _SIN(code, square), r), fma(square, _COS(code, square), 1)))
         result = code.variable(combine(n.low_bits, sine, cosine))
-        with code.when(fabs(x) > _REDUCIBLE[x.type]):
+        with when_rare(code, fabs(x) > _REDUCIBLE[x.type]):
             code.set(result, op(name, x))
         return result
 

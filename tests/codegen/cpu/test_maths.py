@@ -1,11 +1,13 @@
 """The `cpu` device's elementary functions, against NumPy's in a wider type."""
 
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
 import pytest
 
 import soac
+from soac.runtime.native.code import Processor
 
 ULPS = {
     **dict.fromkeys([np.exp, np.exp2, np.cbrt, np.hypot], 1.5),
@@ -28,9 +30,22 @@ def quiet():
 
 
 @cache
-def compiled(function):
+def compiled(function, processor=None):
     unary = getattr(function, "nin", 1) == 1
-    return soac.jit((lambda x: function(x)) if unary else (lambda x, y: function(x, y)), device="cpu")
+    traceable = (lambda x: function(x)) if unary else (lambda x, y: function(x, y))
+    return soac.jit(traceable, device="cpu", processor=processor)
+
+
+def lesser_processor():
+    """One with narrower vectors than AVX-512, and no instruction for float16."""
+    if not (Processor.host().has("avx2") and Processor.host().has("fma")):
+        pytest.skip("this machine has no AVX2")
+    return replace(Processor.host(), model="x86-64", features="+avx2,+fma")
+
+
+@pytest.fixture(params=["hardware", "software"])
+def converter(request):
+    return lesser_processor() if request.param == "software" else None
 
 
 def reference(function, *args):
@@ -133,6 +148,13 @@ def test_a_result_does_not_depend_on_its_position_or_neighbours(function, type, 
         assert_identical(compiled(function)(*(x[chosen] for x in args)), together[chosen])
 
 
+@pytest.mark.parametrize("function", [np.exp, np.log, np.sin, np.tanh, np.power, np.cbrt, np.arctan2])
+@each_type
+def test_a_result_does_not_depend_on_the_processor(function, type, rng):
+    args = operands(function, type, rng, count=400)
+    assert_identical(compiled(function, lesser_processor())(*args), compiled(function)(*args))
+
+
 @pytest.mark.parametrize("function", EXACT)
 @each_type
 def test_exact_functions_match_numpy_to_the_bit(function, type, rng):
@@ -210,13 +232,13 @@ def from_half(xs):
 
 
 @each_type
-def test_conversion_to_half_rounds_once(type, rng):
+def test_conversion_to_half_rounds_once(type, converter, rng):
     halves = np.arange(0x7C00, dtype=np.uint16).view(np.float16).astype(type)
     ties = np.append((halves[:-1] + halves[1:]) / 2, 65520)
     xs = np.concatenate([halves, around(ties, type, 1), values(type, rng, 400)])
-    assert_identical(compiled(to_half)(xs), to_half(xs))
+    assert_identical(compiled(to_half, converter)(xs), to_half(xs))
 
 
-def test_conversion_from_half_is_exact():
+def test_conversion_from_half_is_exact(converter):
     halves = np.arange(2**16, dtype=np.uint16).view(np.float16)
-    assert_identical(compiled(from_half)(halves), from_half(halves))
+    assert_identical(compiled(from_half, converter)(halves), from_half(halves))
