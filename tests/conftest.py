@@ -30,6 +30,8 @@ def pytest_generate_tests(metafunc):
     devices = metafunc.config.getoption("devices").split(",")
     if "device" in metafunc.fixturenames:
         metafunc.parametrize("device", devices, indirect=True)
+    if "machine" in metafunc.fixturenames:
+        metafunc.parametrize("machine", [name for name in devices if name not in ("python", "interp")], indirect=True)
     if "gpu" in metafunc.fixturenames:
         metafunc.parametrize("gpu", [name for name in devices if name.startswith(("vgpu", "cuda"))], indirect=True)
 
@@ -42,8 +44,15 @@ def device(request):
 
 
 @pytest.fixture
-def gpu(request):
+def machine(request):
     """Each device under test that runs kernels."""
+    with soac.device(request.param), np.errstate(all="ignore"):
+        yield request.param
+
+
+@pytest.fixture
+def gpu(request):
+    """Each GPU under test, real or virtual."""
     with soac.device(request.param), np.errstate(all="ignore"):
         yield request.param
 

@@ -18,7 +18,7 @@ def traced(sample, args):
 
 @settings(max_examples=settings().max_examples // 2)
 @given(programs(), st.data())
-def test_kernels_agree_with_plain_python(gpu, sample, data):
+def test_kernels_agree_with_plain_python(machine, sample, data):
     f = soac.jit(sample.function())
     for args in data.draw(st.lists(inputs(sample), min_size=2, max_size=2)):
         with soac.device("python"):

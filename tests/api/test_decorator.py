@@ -74,7 +74,8 @@ def test_any_layout_gives_what_a_contiguous_copy_gives(device):
     function = soac.jit(lambda m: m * 2 + m[0])
     for view in (m, m[::-1], m[:, 1:], m.T, np.broadcast_to(m[0], (3, 4)), packed["value"], m.astype(">f8"), m[:, :0]):
         agrees(function, view)
-    assert function.compilations <= 1
+    # The cpu reads arrays where they lie, so it has code for dense ones and code for all others.
+    assert function.compilations <= (2 if device == "cpu" else 1)
 
 
 def test_device_arrays_give_device_arrays(device):
@@ -217,7 +218,7 @@ def test_the_first_device_that_is_set_wins(monkeypatch):
         return ran_on.pop()
 
     monkeypatch.delenv("SOAC_DEVICE", raising=False)
-    assert where() == ("cuda:0" if soac.runtime.cuda_available() else "vgpu:0")
+    assert where() == ("cuda:0" if soac.runtime.cuda_available() else "cpu")
     monkeypatch.setenv("SOAC_DEVICE", "interp")
     assert where() == "interp"
     with soac.device("vgpu:1"):
@@ -236,9 +237,7 @@ def test_a_warm_function_follows_a_change_of_device():
         assert len(profile.launches) == launches
 
 
-@pytest.mark.parametrize(
-    ("name", "cause"), [("cpu", "not in this version"), ("tpu", "no device"), ("vgpu:9", "2 such")]
-)
+@pytest.mark.parametrize(("name", "cause"), [("cpu:1", "no device"), ("tpu", "no device"), ("vgpu:9", "2 such")])
 def test_a_missing_device_is_an_error_that_says_why(name, cause):
     with pytest.raises(soac.DeviceError, match=cause):
         soac.jit(saxpy, device=name)(1, X, X)

@@ -20,7 +20,7 @@ def total(xs):
     return soac.reduce(np.add, 0, xs)
 
 
-def test_a_total_reaches_the_next_kernel_without_the_host(gpu, rng):
+def test_a_total_reaches_the_next_kernel_without_the_host(machine, rng):
     def centre(x):
         return x - total(x) // len(x)
 
@@ -29,7 +29,7 @@ def test_a_total_reaches_the_next_kernel_without_the_host(gpu, rng):
     assert not any(isinstance(step, Read) for step in steps(centre, "i64[n]"))
 
 
-def test_a_size_and_a_branch_may_depend_on_the_data(gpu):
+def test_a_size_and_a_branch_may_depend_on_the_data(machine):
     @soac.jit
     def f(x):
         counts = soac.hist(np.add, 0, soac.reduce(max, 0, x) + 1, x, 1)
@@ -39,7 +39,7 @@ def test_a_size_and_a_branch_may_depend_on_the_data(gpu):
     same(f(np.array([2, 0])), np.array([1, 0, 1]))
 
 
-def test_a_check_on_a_device_scalar_guards_later_kernels(gpu):
+def test_a_check_on_a_device_scalar_guards_later_kernels(machine):
     f = soac.jit(lambda x: x + x[total(x)])
     with pytest.raises(IndexError, match="1001"):
         f(np.array([1, 1000]))
@@ -50,7 +50,7 @@ def test_a_dead_destination_is_not_copied():
     assert not any(isinstance(step, Copy) for step in steps(lambda x, i: soac.scatter(x * 2, i, i), "i64[n], i64[m]"))
 
 
-def test_a_destination_that_is_still_read_keeps_its_values(gpu):
+def test_a_destination_that_is_still_read_keeps_its_values(machine):
     @soac.jit
     def f(x, i):
         first = soac.scan(np.add, 0, x)
@@ -62,7 +62,7 @@ def test_a_destination_that_is_still_read_keeps_its_values(gpu):
     same(f(x, i), (5000 - i, x))
 
 
-def test_temporaries_share_memory(gpu):
+def test_temporaries_share_memory(machine):
     def scans(x):
         for _ in [None] * 4:
             x = soac.scan(np.bitwise_xor, 0, x)
@@ -112,7 +112,7 @@ def test_no_multiplication_is_left_for_the_assembler_to_fuse():
         assert not re.search(r"\b(fma\.|(mul|add|sub)\.f)", ptx)
 
 
-def test_scalars_read_from_temporaries_do_not_keep_them_alive(gpu):
+def test_scalars_read_from_temporaries_do_not_keep_them_alive(machine):
     def lasts(x):
         s = 0
         for _ in range(4):
@@ -137,7 +137,7 @@ def test_a_scalar_recurrence_is_not_replayed_from_its_start():
     assert max(len(kernel.params) for kernel in soac.jit(f).lower(signature="f32[n]").program.kernels) < 20
 
 
-def test_the_host_checks_its_own_part_of_a_check_on_the_device(gpu):
+def test_the_host_checks_its_own_part_of_a_check_on_the_device(machine):
     @soac.jit
     def f(x, k):
         if k == 7:
@@ -160,7 +160,7 @@ def test_branches_nested_too_deeply_are_refused(tmp_path):
         soac.jit(soac.map, device="vgpu")(runpy.run_path(path)["ladder"], np.ones(3))
 
 
-def test_results_that_follow_a_reduction_are_right(gpu, rng):
+def test_results_that_follow_a_reduction_are_right(machine, rng):
     @soac.jit
     def f(x, scale):
         mean = total(x) // len(x)

@@ -6,15 +6,15 @@ from functools import reduce
 import numpy as np
 import pytest
 
+import soac
 from soac import ir
-from soac.codegen import Target, generate, imp
+from soac.codegen import imp
 from soac.codegen.code import Code
 from soac.codegen.cuda.source import module_source
 from soac.codegen.cuda.toolchain import compile_kernel
 from soac.codegen.scalars import lower_apply
 from soac.ir.ops import OPS, apply_cast, apply_op
 from soac.ir.types import BOOL, C64, C128, F16, F32, F64, I8, I32, I64, U16, U64, Scalar
-from soac.runtime import open_device
 
 ROUNDED = set(
     "exp exp2 expm1 log log2 log10 log1p sin cos tan sinh cosh tanh arcsin arccos arctan arcsinh arccosh arctanh "  # noqa: SIM905
@@ -66,11 +66,10 @@ def program_of(types, build):
     return ir.Program("scalars", (n,), params, b.body(lambda: b.emit(ir.Map((n,), body))))
 
 
-def mapped(gpu, build, *arrays):
+def mapped(build, *arrays):
     """Run it with no optimisation, which might replace the operations under test."""
-    device = open_device(gpu)
-    code = generate(program_of([Scalar.of(xs.dtype) for xs in arrays], build), Target.of(device.arch))
-    return [xs.to_numpy() for xs in device.load(code.program, code.fetch)(*map(device.send, arrays))]
+    results = soac.jit(program_of([Scalar.of(xs.dtype) for xs in arrays], build), passes=())(*arrays)
+    return results if isinstance(results, tuple) else (results,)
 
 
 def identical(got, want, signed_zeros=True):
@@ -128,7 +127,7 @@ def check(type, cases, got):
 
 
 @pytest.mark.parametrize("type", Scalar)
-def test_every_operation_agrees_with_numpy(gpu, type, rng):
+def test_every_operation_agrees_with_numpy(machine, type, rng):
     ops = [op for op in OPS.values() if op.result_type([fixed or type for fixed in op.operands])]
     xs, ys = operands(type, rng)
     shifts = rng.choice(np.int32([0, 1, -1, 15, -24, 128, -149, 300, -1074, 2098, 2**31 - 1, -(2**31)]), len(xs))
@@ -138,7 +137,7 @@ def test_every_operation_agrees_with_numpy(gpu, type, rng):
         free = iter((x, y))
         return [next(free) if fixed is None else condition if fixed is BOOL else shift for fixed in op.operands]
 
-    got = mapped(gpu, lambda b, *row: [b.apply(op.name, *arguments(op, *row)) for op in ops], *arrays)
+    got = mapped(lambda b, *row: [b.apply(op.name, *arguments(op, *row)) for op in ops], *arrays)
     check(type, [(op.name, arguments(op, *arrays)) for op in ops], got)
 
 
@@ -155,25 +154,25 @@ def test_every_operation_agrees_with_numpy(gpu, type, rng):
     ],
     ids=["i8", "i64", "u16", "u64", "f16", "f32", "c128"],
 )
-def test_constant_operands_change_no_result(gpu, type, names, constants, rng):
+def test_constant_operands_change_no_result(machine, type, names, constants, rng):
     xs = operands(type, rng)[0]
     cases = [(name, constant) for name in names.split() for constant in constants]
-    got = mapped(gpu, lambda b, x: [b.apply(name, x, ir.const(constant, type)) for name, constant in cases], xs)
+    got = mapped(lambda b, x: [b.apply(name, x, ir.const(constant, type)) for name, constant in cases], xs)
     check(type, [(name, (xs, np.full_like(xs, constant))) for name, constant in cases], got)
 
 
 @pytest.mark.parametrize("source", Scalar)
-def test_every_cast_agrees_with_the_specification(gpu, source, rng):
+def test_every_cast_agrees_with_the_specification(machine, source, rng):
     xs, others = operands(source, rng)[0], [to for to in Scalar if to is not source]
-    results = mapped(gpu, lambda b, x: [b.cast(x, to) for to in others], xs)
+    results = mapped(lambda b, x: [b.cast(x, to) for to in others], xs)
     for to, got in zip(others, results, strict=True):
         wrong = ~identical(got, apply_cast(xs, to))
         assert not wrong.any(), f"{xs[wrong][0]} as {to} is {got[wrong][0]}"
 
 
-def test_a_constant_power_of_one_half_is_the_square_root(gpu):
+def test_a_constant_power_of_one_half_is_the_square_root(machine):
     xs = awkward(F32)
-    (got,) = mapped(gpu, lambda b, x: [b.apply("power", x, ir.const(0.5, F32))], xs)
+    (got,) = mapped(lambda b, x: [b.apply("power", x, ir.const(0.5, F32))], xs)
     assert identical(got, xs**0.5).all()
 
 

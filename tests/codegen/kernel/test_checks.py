@@ -7,7 +7,7 @@ from compare import same
 import soac
 
 
-def test_checked_gathers_of_every_width(gpu, rng):
+def test_checked_gathers_of_every_width(machine, rng):
     tables = [rng.integers(0, 3, 50).astype(dtype) for dtype in ("?", "i1", "f2", "f4", "u8", "c16")]
     gather = soac.jit(lambda tables, index: soac.map(lambda i: tuple([table[i] for table in tables]), index))
     index = rng.integers(-50, 50, 3001)
@@ -31,7 +31,7 @@ def positive_sum(a, b):
     ],
     ids=["reduce", "scan", "hist"],
 )
-def test_garbage_from_a_failed_read_raises_nothing_of_its_own(gpu, f):
+def test_garbage_from_a_failed_read_raises_nothing_of_its_own(machine, f):
     index = np.zeros(9001, int)
     index[4321] = 77
     with pytest.raises(IndexError, match="77"):
