@@ -37,8 +37,9 @@ class Library(Peer):
         return jax.device_put(values)
 
     def forms(self, problem: Problem) -> Forms:
-        jitted = {name: jax.jit(form) for name, form in problem.workload.jax().items()}
-        return jitted if self.gpu else {name: _blocking(form) for name, form in jitted.items()}
+        if self.gpu:
+            return {name: jax.jit(form) for name, form in problem.workload.jax_on_gpu().items()}
+        return {name: _blocking(jax.jit(form)) for name, form in problem.workload.jax().items()}
 
     def wait(self, result: Array) -> None:
         if self.gpu:

@@ -46,5 +46,5 @@ class Compiled(Eager):
     def forms(self, problem: Problem) -> Forms:
         # Or each call would first try the guards of other sizes.
         torch.compiler.reset()
-        forms = problem.workload.torch_compile()
+        forms = problem.workload.torch_compile_on_gpu() if self.gpu else problem.workload.torch_compile()
         return {name: torch.compile(form, fullgraph=True, dynamic=False) for name, form in forms.items()}

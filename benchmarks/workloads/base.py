@@ -81,17 +81,17 @@ class Workload(ABC):
     def torch_compile(self) -> Forms:
         return {}
 
+    def jax_on_gpu(self) -> Forms:
+        """It differs where `jax` has a loop over the elements, which would launch a kernel for each."""
+        return self.jax()
+
+    def torch_compile_on_gpu(self) -> Forms:
+        return self.torch_compile()
+
 
 def parts_of(result: object) -> tuple[Array, ...]:
     """One result or several, as a tuple."""
     return result if isinstance(result, tuple) else (result,)
-
-
-def jax_is_on_cpu() -> bool:
-    """Elsewhere, a loop over the elements would launch a kernel for each."""
-    import jax
-
-    return bool(jax.default_backend() == "cpu")
 
 
 def sixteenths(rng: Generator, n: int) -> Values:

@@ -5,7 +5,7 @@ from numba import prange
 from numpy.random import Generator
 
 import soac
-from benchmarks.workloads.base import Array, Forms, Values, Workload, any_int32, jax_is_on_cpu, sixteenths
+from benchmarks.workloads.base import Array, Forms, Values, Workload, any_int32, sixteenths
 from benchmarks.workloads.loops import THREADS, Filling, bounds, parallel, serial
 
 
@@ -78,7 +78,7 @@ class Cumsum(Workload):
     def cupy(self) -> Forms:
         return {"cumsum": lambda x: x.cumsum(0, dtype=x.dtype)}
 
-    torch_eager = torch_compile = cupy
+    jax_on_gpu = torch_eager = torch_compile = cupy
 
     def jax(self) -> Forms:
         import jax
@@ -86,7 +86,7 @@ class Cumsum(Workload):
         def by_steps(x: Array) -> Array:
             return jax.lax.scan(lambda total, value: (total + value, total + value), x.dtype.type(0), x)[1]
 
-        return {"cumsum": jax.numpy.cumsum} | ({"scan": by_steps} if jax_is_on_cpu() else {})
+        return {"cumsum": jax.numpy.cumsum, "scan": by_steps}
 
 
 class IntegerCumsum(Cumsum):

@@ -8,7 +8,7 @@ from numba import prange
 from numpy.random import Generator
 
 import soac
-from benchmarks.workloads.base import Array, Forms, Values, Workload, any_int32, jax_is_on_cpu
+from benchmarks.workloads.base import Array, Forms, Values, Workload, any_int32
 from benchmarks.workloads.loops import Filling, parallel, serial
 
 _BLOCK = 1 << 13
@@ -138,21 +138,27 @@ class Recurrence(Workload):
         def by_steps(a: Array, b: Array) -> Array:
             return lax.scan(lambda h, f: (f[0] * h + f[1],) * 2, np.float32(0), (a, b))[1]
 
-        return {"scan": by_steps} if jax_is_on_cpu() else {"associative": lambda *f: lax.associative_scan(then, f)[1]}
+        return {"scan": by_steps}
+
+    def jax_on_gpu(self) -> Forms:
+        from jax import lax
+
+        return {"associative": lambda a, b: lax.associative_scan(then, (a, b))[1]}
 
     def torch_eager(self) -> Forms:
         import torch
 
         return {"halving": _scan_by_halving(torch.empty_like)}
 
-    def torch_compile(self) -> Forms:
+    def torch_compile_on_gpu(self) -> Forms:
+        """On a CPU it has no such kernel. The halving that stands in is slow to compile, and far from the best."""
         import torch
 
         def associative(a: Array, b: Array) -> Array:
-            return torch._higher_order_ops.associative_scan(then, (a, b), 0, combine_mode="pointwise")[1]
+            mode = "pointwise" if a.is_cuda else "generic"
+            return torch._higher_order_ops.associative_scan(then, (a, b), 0, combine_mode=mode)[1]
 
-        # On a CPU it has no such kernel. The halving that stands in for one is slow to compile, and far from the best.
-        return {"associative": associative} if torch.cuda.is_available() else {}
+        return {"associative": associative}
 
 
 class Compose(Workload):
