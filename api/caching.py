@@ -46,6 +46,8 @@ def cpu_code(lowered: Lowered) -> tuple[CompiledProgram, bytes]:
     """A program's plan, and its object code."""
     from soac.runtime.native.code import Processor, toolchain
 
+    if lowered.processor:
+        lowered.processor.require_here()
     what = ["cpu", toolchain(), repr(lowered.processor or Processor.host())]
     return remembered(lowered, what, lambda: (lowered.for_cpu.program, lowered.for_cpu.code))
 

@@ -14,17 +14,33 @@ from numpy.typing import ArrayLike, NDArray
 from soac.ir.errors import DeviceError
 from soac.runtime import DeviceArray, cuda_available, open_device
 from soac.runtime.arrays import Index
+from soac.tracing.guards import Guards
 from soac.tracing.locations import refusal
 from soac.tracing.values import element_type
 
 CPU, INTERP, PYTHON = HOST_DEVICES = ("cpu", "interp", "python")
 
+_VARIABLE = "SOAC_DEVICE"
 _CHOSEN: ContextVar[str | None] = ContextVar("device", default=None)
 
 
 def requested() -> str | None:
     """The device that the surroundings of a call ask for, as it was written."""
-    return _CHOSEN.get() or os.environ.get("SOAC_DEVICE")
+    return _CHOSEN.get() or os.environ.get(_VARIABLE)
+
+
+def require_same_request(guards: Guards) -> None:
+    """Guard on `requested()`, without the exception that `os.environ` raises and catches when a name is unset.
+
+    That takes longer than all the rest of a small call on the CPU.
+    """
+    chosen, encoded = _CHOSEN.get(), getattr(os.environ, "_data", None)
+    guards.require(f"{guards.constant(_CHOSEN.get)}() == {chosen!r}")
+    if chosen is None and encoded is None:
+        guards.require(f"{guards.constant(requested)}() == {requested()!r}")
+    elif chosen is None and encoded is not None:
+        name = os.environ.encodekey(_VARIABLE)
+        guards.require(f"{guards.constant(encoded)}.get({name!r}) == {encoded.get(name)!r}")
 
 
 def resolve(name: str | None) -> str:

@@ -9,7 +9,7 @@ import numpy as np
 
 from soac import trees
 from soac.caching import cpu_code, gpu_code
-from soac.devices import CPU, INTERP, PYTHON, HostArray, home_of, requested, resolve
+from soac.devices import CPU, INTERP, PYTHON, HostArray, home_of, requested, require_same_request, resolve
 from soac.ir.interpreter import run
 from soac.ir.types import element_of, shape_of
 from soac.lowered import Lowered
@@ -70,7 +70,7 @@ def place(traced: Traced, fixed: str | None) -> str:
     if home := home_of(values):
         return INTERP if home == PYTHON else home
     if not fixed:
-        guards.require(f"{guards.constant(requested)}() == {requested()!r}")
+        require_same_request(guards)
     return resolve(fixed or requested())
 
 

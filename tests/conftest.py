@@ -57,6 +57,24 @@ def gpu(request):
         yield request.param
 
 
+@pytest.fixture(params=[1, 2, 7], ids="{} threads".format)
+def threads(request):
+    """The cpu device, with fewer threads than cores and with more."""
+    from soac.runtime.cpu.machine import machine
+
+    team = machine().team
+    before, team.threads = team.threads, request.param
+    with soac.device("cpu"), np.errstate(all="ignore"):
+        yield request.param
+    team.threads = before
+
+
+@pytest.fixture
+def cpu():
+    with soac.device("cpu"), np.errstate(all="ignore"):
+        yield
+
+
 @pytest.fixture
 def rng():
     return np.random.default_rng(2718)

@@ -8,6 +8,7 @@ from enum import IntEnum
 from types import ModuleType
 from typing import Any
 
+from soac.ir.errors import DeviceError
 from soac.ir.frozen import frozen
 
 
@@ -60,6 +61,13 @@ class Processor:
     def has(self, feature: str) -> bool:
         return f"+{feature}" in self.features.split(",")
 
+    def require_here(self) -> None:
+        """Code for another processor would end this process at its first strange instruction."""
+        host = Processor.host()
+        missing = [x[1:] for x in self.features.split(",") if x.startswith("+") and not host.has(x[1:])]
+        if missing or self.triple != host.triple:
+            raise DeviceError(f"this {host.model} cannot run code for {', '.join(missing) or self.triple}")
+
     @property
     def is_x86(self) -> bool:
         return self.triple.startswith("x86")
@@ -68,8 +76,15 @@ class Processor:
     def vector_bytes(self) -> int:
         return 64 if self.has("avx512bw") else 32 if self.has("avx2") else 16
 
+    @property
+    def vector_registers(self) -> int:
+        return 16 if self.is_x86 and not self.has("avx512bw") else 32
+
     def machine(self, effort: Effort) -> Any:
         """It uses the large code model, since the loader may put code and constants gigabytes apart."""
+        if self.triple != Processor.host().triple:
+            _llvm().initialize_all_targets()
+            _llvm().initialize_all_asmprinters()
         target = _llvm().Target.from_triple(self.triple)
         return target.create_target_machine(self.model, self.features, int(effort), jit=True)
 

@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 from itertools import chain
 
 from soac.codegen.cpu.lanes import LANE, any_lane, rarely
+from soac.codegen.cpu.schedules.choice import update
 from soac.codegen.cpu.schedules.sizing import fitting, lanes_for, task_length
 from soac.codegen.cpu.schedules.sweep import Vector, sweep
 from soac.codegen.cpu.schedules.table import Table
@@ -48,7 +49,7 @@ def schedule_hist(host: CpuHost, exp: Hist, dests: Sequence[Stored], location: L
     direct = host.let(parts * hist.copies <= 1, "direct")
 
     host.branch(direct, hist.use_dests, hist.make_tables)
-    hist.update(direct, location)
+    hist.fill(direct, location)
     host.branch(direct, lambda: None, hist.merge)
 
 
@@ -72,7 +73,7 @@ class _Histogram:
         slots = self.parts * self.copies * self.pitch
         self.host.steps += (plan.Allocate(x.buffer, (slots * x.element.size).term) for x in self.tables)
 
-    def update(self, direct: Size, location: Location | None) -> None:
+    def fill(self, direct: Size, location: Location | None) -> None:
         host, exp = self.host, self.exp
         lanes = lanes_for(host, [exp.body], 4)
         with tasks(host, "hist", self.parts, lanes, "Update each task's own copies of the bins.", location) as k:
@@ -85,11 +86,10 @@ class _Histogram:
             with (
                 k.interruptible(*k.share(k.size(self.count, "count"), each), task_length([exp.body])) as stretch,
                 k.blocks(*stretch, block.length) as (first, last),
-                k.hot_loop(block.fill(first, last)) as row,
+                k.hot_loop(block.compute(first, last)) as row,
             ):
                 slot, *value = block[row]
-                bin = _bin(k, self.tables, k.let(slot, "slot"))
-                k.set_all(bin, k.lets(operator(k, exp.op)(bin, tuple(value)), "combined"))
+                update(k, exp.op, _bin(k, self.tables, k.let(slot, "slot")), tuple(value))
 
     def merge(self) -> None:
         host, op = self.host, self.exp.op
@@ -124,7 +124,7 @@ class _Block:
         stored = iter(split(rest, self._types))
         return slot, *chain(*(scalar(self._k, x) if isinstance(x, Const) else next(stored) for x in self._values))
 
-    def fill(self, first: Exp, last: Exp) -> Exp:
+    def compute(self, first: Exp, last: Exp) -> Exp:
         """Compute some elements, and say how many of them fall in a bin."""
         k, exp, table = self._k, self._exp, self._table
         strays = k.variable(FALSE, "strays")

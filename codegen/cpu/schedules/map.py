@@ -12,7 +12,8 @@ from soac.ir.nodes import Map
 
 
 def schedule_map(host: CpuHost, exp: Map, results: Sequence[Stored], location: Location | None) -> None:
-    count, length, lanes = host.count(exp.shape), task_length([exp.body]), lanes_for(host, [exp.body], 2)
+    count, length = host.count(exp.shape), task_length([exp.body])
+    lanes = lanes_for(host, [exp.body], host.processor.vector_registers // 8)
     with tasks(host, "map", count.ceil_div(length), lanes, f"Map {length} elements in each task.", location) as k:
         outputs = Outputs(k, results, count)
         sweep(k, Elements.of(host, exp.body, exp.shape), *k.share(k.size(count, "count"), length), outputs.write)

@@ -41,7 +41,7 @@ def schedule_reduce(
 ) -> None:
     width, functions = len(exp.op.neutral), [exp.body, exp.op.combine]
     types, count = fields(*map(element_of, exp.op.neutral)), host.count(exp.shape)
-    lanes = lanes_for(host, functions, 4 if exp.op.commutative else 2)
+    lanes = lanes_for(host, functions, 4 if exp.op.commutative and len(types) <= 2 else 2)
     block = lanes * _IN_A_ROW if exp.op.commutative else fitting(_BLOCK_BYTES, types, 2 * lanes)
     length = min(max(task_length(functions), block), block * _IN_A_ROW)
     shares = host.let(count.ceil_div(length).at_least(1), "shares")

@@ -10,8 +10,8 @@ from soac.ir.traverse import walk
 from soac.ir.types import Scalar, element_of
 
 _MOST_LANES = 64
-_REGISTERS_OF_WORK = 64
-"""Several registers at a time hide latency and the loop's own cost, until their operations add up to about this."""
+_MOST_CODE = 1024
+"""Several registers at a time hide latency and the loop's own cost. This limits their operations, for compile time."""
 
 _LONGEST_TASK, _SHORTEST_TASK = 1 << 15, 1 << 11
 _TASK_COST = 1 << 19
@@ -19,13 +19,13 @@ _TASK_COST = 1 << 19
 
 
 def lanes_for(host: CpuHost, functions: Sequence[Lambda], most_registers: int = 1) -> int:
-    """Enough lanes to fill one register with the widest data, or several if the work is light."""
+    """Enough lanes to fill one register with the widest data, or several."""
     stms = [stm for function in functions for stm in walk(function.body.stms)]
     data = [element_of(x) for function in functions for x in function.body.results] + [
         element_of(x) for stm in stms for x in stm.targets if isinstance(stm.exp, Index) or element_of(x).kind in "fc"
     ]
     widest = max((type.size for type in fields(*data)), default=1)
-    registers = min(most_registers, _floor_power_of_two(_REGISTERS_OF_WORK // _cost(functions)))
+    registers = min(most_registers, _floor_power_of_two(_MOST_CODE // _cost(functions)))
     return min(_MOST_LANES, host.processor.vector_bytes // widest * registers)
 
 
