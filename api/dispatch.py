@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ import numpy as np
 from soac import trees
 from soac.caching import cpu_code, gpu_code
 from soac.devices import CPU, INTERP, PYTHON, HostArray, home_of, requested, require_same_request, resolve
+from soac.ir.frozen import frozen
 from soac.ir.interpreter import run
 from soac.ir.types import element_of, shape_of
 from soac.lowered import Lowered
@@ -25,7 +25,7 @@ Launcher = Callable[..., Sequence[object]]
 Entry = Callable[[tuple[object, ...], dict[str, object]], object]
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Executable:
     """A program loaded on a device. Traces that give equal programs share one."""
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
 from numbers import Number
 
 import numpy as np
@@ -36,12 +35,11 @@ DEAD = object()
 MAX_FORKS = 128
 
 
-@dataclass(eq=False)
 class Arm:
-    scope: Scope = field(default_factory=lambda: Scope("branch"))
-    value: object = DEAD
-    raised: bool = True
-    results: list[Atom] = field(default_factory=list)
+    def __init__(self) -> None:
+        self.scope, self.raised = Scope("branch"), True
+        self.value: object = DEAD
+        self.results: list[Atom] = []
 
     @staticmethod
     def of(run: Callable[[], object]) -> Arm:

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, field
 from typing import Literal
 
 from soac.ir.builder import Builder
@@ -34,18 +33,17 @@ HOST_OPS = {
 """The arithmetic on sizes that a guard can repeat, in Python."""
 
 
-@dataclass(eq=False)
 class Scope:
     """Code that runs as a whole or not at all: the function, one arm of a branch, or the body of a combinator."""
 
-    kind: Literal["function", "branch", "operator"]
-    stms: list[Stm] = field(default_factory=list)
-    computed: dict[int, tuple[Var, ...]] = field(default_factory=dict)
-    """The results of the expressions emitted here, by their numbers."""
-    owned: dict[int, object] = field(default_factory=dict)
-    """The objects made here, by `id`. Only they may be changed here: a change to any other would outlive the scope."""
-    decide: Callable[[Atom], bool] | None = None
-    """Answers `bool(tracer)`, while `explore` is running."""
+    def __init__(self, kind: Literal["function", "branch", "operator"], stms: list[Stm] | None = None) -> None:
+        self.kind, self.stms = kind, [] if stms is None else stms
+        self.computed: dict[int, tuple[Var, ...]] = {}
+        """The results of the expressions emitted here, by their numbers."""
+        self.owned: dict[int, object] = {}
+        """The objects made here, by `id`. Only they may be changed here: any other change would outlive the scope."""
+        self.decide: Callable[[Atom], bool] | None = None
+        """Answers `bool(tracer)`, while `explore` is running."""
 
 
 @frozen
