@@ -1,4 +1,4 @@
-"""Compiles NumPy and second-order array combinators to Numba CUDA kernels."""
+"""Compiles NumPy and second-order array combinators to kernels for GPUs and CPUs."""
 
 from soac.combinators.definitions import hist, iota, map, reduce, reduce_by_index, replicate, scan, scatter, tabulate
 from soac.decorator import Jitted, jit

@@ -13,7 +13,9 @@ Its types are `bool`, the integers, `f32` and `f64`. An `Op` is one of:
   no promise for NaN; `bitcast`; `to_half` and `from_half`, between a float and the `u16` bits of a float16;
 - `load_if`, a load from global memory that gives 0 unless its condition holds;
 - a function of C's math library, named in `MATH`;
-- an operation of the machine, such as a shuffle or an atomic, which is an `Effect`.
+- an operation of the machine, such as a shuffle or an atomic, which is an `Effect`;
+- on a CPU, those of `soac.codegen.cpu.lanes`, and for its host `saturating_add`, `saturating_multiply`, `address`
+  of a memory, `load_from` an address, and the address of a `kernel`.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""Runs compiled programs on real and virtual GPUs."""
+"""Runs compiled programs on real and virtual GPUs, and on the CPU."""
 
 from typing import TYPE_CHECKING
 

@@ -67,7 +67,7 @@ class Machine:
     def _start_afresh(self) -> None:
         """A forked child has none of the workers, nor the thread that may have been changing the heap."""
         threads, work = self.team.threads, self.team.work
-        ctypes.memset(ctypes.addressof(self.team), 0, Team.taken.offset)
+        ctypes.memset(ctypes.addressof(self.team), 0, ctypes.sizeof(Team))
         self.team.threads, self.team.work = threads, work
         if self.heap.lock:
             self.heap.idle = self.heap.idle_bytes = self.heap.lock = 0

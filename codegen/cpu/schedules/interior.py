@@ -6,7 +6,6 @@ version of the body that takes it for granted has no checks, and reads consecuti
 """
 
 from dataclasses import dataclass
-from functools import reduce
 
 from soac.codegen.host.env import Host
 from soac.compiler.dead_code import prune
@@ -35,7 +34,9 @@ class Interior:
         body = finder.builder.body(lambda: finder.splice(function.body))
         test = Builder(finder.builder.names)
         test.stms += finder.arithmetic
-        holds = reduce(lambda a, b: test.apply("bitwise_and", a, b), (test.emit(x)[0] for x in finder.assumed), TRUE)
+        holds: Atom = TRUE
+        for comparison in finder.assumed:
+            holds = test.apply("bitwise_and", holds, *test.emit(comparison))
         return Interior(Lambda(function.params, prune(body)), Lambda(index, prune(Body(tuple(test.stms), (holds,)))))
 
 
@@ -47,7 +48,7 @@ class _Finder(Rewriter):
         reads = [stm.exp for stm in walk(function.body.stms) if isinstance(stm.exp, Index)]
         self._sizes = {*shape, *(size for read in reads for size in shape_of(read.array))}
         self._definitions = {x: stm.exp for x, stm in host.deferred.items()}
-        self._slopes: dict[Atom, int] = dict.fromkeys((*outside, *index), 0) | {index[-1]: 1}
+        self._slopes: dict[Atom, int] = {x: int(x == index[-1]) for x in (*outside, *index)}
         """For values that need no memory: by how much they grow from one element to the next."""
         self.arithmetic: list[Stm] = []
         """The statements that compute those. None can fail, so they may leave their branches."""
