@@ -14,7 +14,8 @@ import click
 from benchmarks.cpu import report as cpu_report
 from benchmarks.cpu import results as cpu_results
 from benchmarks.cpu import startup
-from benchmarks.cpu.clock import HostClock, processor
+from benchmarks.cpu.clock import HostClock
+from benchmarks.cpu.machine import Interference, processor
 from benchmarks.gpu import report as gpu_report
 from benchmarks.gpu.clock import EventClock
 from benchmarks.measure import measure
@@ -95,6 +96,7 @@ def cpu(
     if publish and roll.absent:
         raise click.ClickException(f"--publish needs every peer, but {', '.join(c.title for c in roll.absent)} failed")
     results, clock, path = cpu_results.Results(processor(), THREADS, roll), HostClock(), _output("cpu.md")
+    interference = Interference()
     try:
         for problem in _problems("cpu", only, [n if n > 30 else 1 << n for n in sizes] or cpu_results.SIZES):
             results.add(problem, clock, rounds, grow="growth" in also)
@@ -102,6 +104,7 @@ def cpu(
         if "start" in also:
             results.startup = startup.measure(rounds)
     finally:
+        results.interference = interference.share()
         path.write_text(cpu_report.render(results), encoding="utf-8")
         click.echo(cpu_report.render(results))
     _draw(results, _output("cpu.svg"))

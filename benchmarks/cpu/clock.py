@@ -1,11 +1,8 @@
 """Time on the CPU, where every library keeps threads of its own, and the copy that shows what memory can do."""
 
-import platform
-import re
 import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 from numba import prange
@@ -24,12 +21,6 @@ _NEEDS_NO_WARM_UP_SECONDS = 0.1
 _NAP_SECONDS = 0.005
 """The system counts other threads' time only at its ticks, so a nap must hold one."""
 _MOST_NAPS = 60
-
-
-def processor() -> str:
-    info = Path("/proc/cpuinfo")
-    named = re.search(r"^model name\s*: (.+)", info.read_text(), re.MULTILINE) if info.exists() else None
-    return named[1] if named else platform.processor() or platform.machine()
 
 
 def settle() -> None:

@@ -11,6 +11,7 @@ from benchmarks.report import document, failures, show, size_name, table, versio
 from benchmarks.workloads import WORKLOADS
 
 BEGIN, END = "<!-- figures: begin -->", "<!-- figures: end -->"
+_MOST_INTERFERENCE = 0.05
 
 
 def _digits(figure: float) -> str:
@@ -102,6 +103,9 @@ def _targets(results: Results) -> Iterator[str]:
 def _figures(results: Results, level: str) -> Iterator[str]:
     roll = results.roll
     yield f"{results.processor}, {results.threads} threads, Python {platform.python_version()}. {versions(roll)}"
+    if (share := results.interference) is not None:
+        warning = " **That is too much for the figures to be trusted.**" if share > _MOST_INTERFERENCE else ""
+        yield f"Other work took {share:.0%} of the CPUs' time.{warning}"
     yield f"{level} Targets"
     yield from _targets(results)
     for size in results.sizes:

@@ -41,6 +41,8 @@ class Results:
     peak_bytes: dict[str, int] = field(default_factory=dict)
     """Of soac's quickest form at the target size, by workload."""
     startup: Startup | None = None
+    interference: float | None = None
+    """The share of the CPUs' time that went to other work."""
 
     def add(self, problem: Problem, clock: Clock, rounds: int, grow: bool) -> None:
         """Measure a problem. At the target size, also soac's memory and, if asked, its time on more data."""

@@ -90,6 +90,10 @@ def test_the_report_names_the_best_peer_and_keeps_the_reused_buffer_apart():
     assert "A partial run" in report
 
 
+def test_a_run_on_a_busy_machine_carries_a_warning():
+    assert ["to be trusted" in render(results(interference=share)) for share in (None, 0.02, 0.3)] == [0, 0, 1]
+
+
 def test_publishing_replaces_the_figures_and_nothing_else():
     page = PAGE.read_text(encoding="utf-8")
     figures = results(row("dot", {SOAC: 1, JAX: 2}))
