@@ -64,18 +64,28 @@ def _assemble(ptx: str, arch: str) -> bytes:
     return assemble(ptx, arch)[0]
 
 
-def _spell(value: object) -> str:
-    """Plain data as text that is the same in every process, and differs wherever a field or a bit does."""
-    if value is None or isinstance(value, str | int | bytes | Enum):
-        return repr(value)
-    if isinstance(value, tuple | list):
-        return f"({','.join(map(_spell, value))})"
-    if dataclasses.is_dataclass(value):
-        return type(value).__name__ + _spell([getattr(value, field.name) for field in dataclasses.fields(value)])
-    if isinstance(value, float | complex):
-        return f"{type(value).__name__}:{struct.pack('<dd', value.real, value.imag).hex()}"
-    if isinstance(value, np.generic):
-        return f"{value.dtype}:{value.tobytes().hex()}"
-    if isinstance(value, frozenset | set):
-        return f"{{{','.join(sorted(map(_spell, value)))}}}"
-    raise TypeError(f"a {type(value).__name__} cannot be part of a key of the cache")
+def _spell(data: object) -> str:
+    """Plain data as text that is the same in every process, and differs wherever a field or a bit does.
+
+    It does not recurse, since branches may nest nearly as deep as Python's stack allows.
+    """
+    words, pending = [], [data]
+    while pending:
+        value = pending.pop()
+        if value is None or isinstance(value, str | int | bytes | Enum):
+            words.append(repr(value))
+        elif isinstance(value, tuple | list):
+            words.append(f"[{len(value)}]")
+            pending += value
+        elif dataclasses.is_dataclass(value):
+            words.append(type(value).__name__)
+            pending += (getattr(value, field.name) for field in dataclasses.fields(value))
+        elif isinstance(value, float | complex):
+            words.append(f"{type(value).__name__}:{struct.pack('<dd', value.real, value.imag).hex()}")
+        elif isinstance(value, np.generic):
+            words.append(f"{value.dtype}:{value.tobytes().hex()}")
+        elif isinstance(value, frozenset | set):
+            words.append(f"{{{','.join(sorted(map(_spell, value)))}}}")
+        else:
+            raise TypeError(f"a {type(value).__name__} cannot be part of a key of the cache")
+    return " ".join(words)

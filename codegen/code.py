@@ -67,6 +67,16 @@ class Code:
         self.stms.append(imp.Declare(memory, lit(count)))
         return memory
 
+    def at(self, address: Exp, element: Scalar) -> Memory:
+        """On a CPU, the array that starts at an address."""
+        memory = Memory(self.names.fresh("at"), element, Space.GLOBAL)
+        self.stms.append(imp.Declare(memory, address, dynamic=True))
+        return memory
+
+    def address(self, memory: Memory) -> Exp:
+        """The inverse of `at`."""
+        return imp.Op("address", (memory,), Scalar.I64)
+
     @contextmanager
     def block(self, *, repeats: bool = False) -> Iterator[list[imp.Stm]]:
         outer, self.stms = self.stms, []

@@ -14,8 +14,8 @@ Its types are `bool`, the integers, `f32` and `f64`. An `Op` is one of:
 - `load_if`, a load from global memory that gives 0 unless its condition holds;
 - a function of C's math library, named in `MATH`;
 - an operation of the machine, such as a shuffle or an atomic, which is an `Effect`;
-- on a CPU, those of `soac.codegen.cpu.lanes`, and for its host `saturating_add`, `saturating_multiply`, `address`
-  of a memory, `load_from` an address, and the address of a `kernel`.
+- on a CPU, those of `soac.codegen.cpu.lanes`, and for its host `saturating_add`, `saturating_multiply`, the
+  `address` of a memory, and that of a `kernel`.
 """
 
 from __future__ import annotations
@@ -206,7 +206,7 @@ class Do:
 
 @dataclass(frozen=True, slots=True)
 class Declare:
-    """Set aside `extent` elements or, if `dynamic`, use the launch's shared memory from byte `extent` on."""
+    """Set aside `extent` elements or, if `dynamic`, use what there is in the memory's space from byte `extent` on."""
 
     memory: Memory
     extent: Exp
@@ -264,6 +264,8 @@ class Function:
     params: tuple[Ref | Memory, ...]
     group_size: int
     body: Block
+    mostly_scalar: bool = False
+    """On a CPU, whether vectors do only a small part of its work."""
 
 
 TRUE, FALSE = Lit(True, BOOL), Lit(False, BOOL)

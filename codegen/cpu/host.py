@@ -52,7 +52,7 @@ class HostFunction(Code):
         self._failure, results = (Memory(self.names.fresh(x), U64, Space.GLOBAL) for x in ("failure", "results"))
         for param in program.params:
             self._receive(param)
-        self._bind(plan.FAILURE, (_address(self._failure),))
+        self._bind(plan.FAILURE, (self.address(self._failure),))
         self._steps(program.steps)
         words = (term for result in program.results for term in (result.buffer, *result.shape))
         for position, term in enumerate(words):
@@ -107,7 +107,7 @@ class HostFunction(Code):
             case plan.Release(name):
                 self.do("release", self._integer(name))
             case plan.Read(name, buffer, type):
-                loads = [imp.Op("load_from", (self._integer(buffer), lit(j)), t) for j, t in enumerate(fields(type))]
+                loads = [self.at(self._integer(buffer), field)[j] for j, field in enumerate(fields(type))]
                 self._bind(name, lower_cast(self, type, _held(type), self.lets(loads)))
             case plan.Launch():
                 self._launch(step)
@@ -132,7 +132,9 @@ class HostFunction(Code):
         for position, (arg, type) in enumerate(zip(step.args, spec.params, strict=True)):
             self.set(words[position], pack(self._typed(arg, type or I64), U64)[0])
         kernel, tasks = imp.Op("kernel", (lit(step.kernel),), I64), self._integer(step.groups)
-        failed = self.effect("launch", I64, step.kernel, kernel, _address(words), tasks, spec.ordered, hint="failed")
+        failed = self.effect(
+            "launch", I64, step.kernel, kernel, self.address(words), tasks, spec.ordered, hint="failed"
+        )
         self.return_if(rarely(failed.ne(0)))
 
     def _integer(self, term: plan.Term) -> Exp:
@@ -167,7 +169,3 @@ class HostFunction(Code):
             case plan.CacheBytes():
                 return (self.effect("cache_bytes", I64),)
         assert_never(term)
-
-
-def _address(memory: Memory) -> Exp:
-    return imp.Op("address", (memory,), I64)

@@ -4,7 +4,9 @@ A value that depends on `LANE` is *varying*, and any other is *uniform*: a plain
 varying condition runs both sides, each under a mask. These are the operations that cross lanes.
 """
 
-from soac.codegen.imp import Exp, Op, Operand, as_exp, lit
+from dataclasses import dataclass
+
+from soac.codegen.imp import TRUE, Exp, Op, Operand, as_exp, lit
 from soac.ir.types import BOOL, I64
 
 LANE: Exp = Op("lane", (), I64)
@@ -12,6 +14,23 @@ LANE: Exp = Op("lane", (), I64)
 GATHERING = frozenset({"any", "lane_value", "first_where"})
 """The operations whose result is uniform, whatever their operands."""
 SHUFFLES = frozenset({"shift_up", "evens", "odds", "zip_low", "zip_high"})
+
+
+@dataclass(frozen=True, slots=True)
+class Vector:
+    """A range's elements from position `start` on, in the `count` lanes where `mask` holds."""
+
+    start: Exp
+    origin: Exp
+    """The flat index of the first."""
+    index: Exp
+    """Each lane's."""
+    count: Exp
+    mask: Exp
+
+    @property
+    def whole(self) -> bool:
+        return self.mask is TRUE
 
 
 def any_lane(condition: Exp) -> Exp:
@@ -22,6 +41,11 @@ def any_lane(condition: Exp) -> Exp:
 def rarely(condition: Exp) -> Exp:
     """A uniform condition, with the hint that the code for when it holds should be kept out of the way."""
     return Op("rarely", (condition,), BOOL)
+
+
+def opaque(x: Exp) -> Exp:
+    """A uniform integer of which the optimiser is to know nothing."""
+    return Op("opaque", (x,), x.type)
 
 
 def lane_value(x: Exp, lane: Operand) -> Exp:

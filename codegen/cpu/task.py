@@ -79,14 +79,6 @@ class Task(AnyKernel):
             with self.when(last < end):
                 self.return_if(self.effect("should_stop", I64).ne(0))
 
-    @contextmanager
-    def hot_loop(self, count: Exp) -> Iterator[Exp]:
-        """A scalar loop with so short a body that it pays to unroll."""
-        counter = imp.Ref(self.names.fresh("j"), I64)
-        with self.block(repeats=True) as body:
-            yield counter
-        self.stms.append(imp.For(counter, lit(0), count, lit(1), tuple(body), unroll=True))
-
 
 def fail(code: Code, record: Memory, site: int, values: Sequence[Exp]) -> None:
     """Fill the failure record in, unless another thread has, and return."""

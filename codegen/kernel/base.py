@@ -39,6 +39,7 @@ class AnyKernel(Code):
         """The program's scalars that the prologue has fetched or computed."""
         self.atomics: list[str] = []
         self.prologue: list[imp.Stm] = []
+        self.mostly_scalar = False
 
     def checking(self, stms: Sequence[Stm]) -> AbstractContextManager[Checks]:
         """For any number of runs of these statements."""
@@ -80,5 +81,5 @@ class AnyKernel(Code):
         name = Names(spec.name for spec, _ in host.kernels).fresh(f"{host.name}_{kind}")
         types = tuple(type for _, type in params.values())
         spec = plan.KernelSpec(name, kind, group_size, types, tuple(dict.fromkeys(self.atomics)), ordered)
-        host.kernels.append((spec, imp.Function(name, summary, tuple(params), group_size, body)))
+        host.kernels.append((spec, imp.Function(name, summary, tuple(params), group_size, body, self.mostly_scalar)))
         return tuple(term for term, _ in params.values())

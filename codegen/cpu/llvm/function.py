@@ -18,7 +18,6 @@ Outside: TypeAlias = Callable[[Writer, imp.Op, list[Value]], Value]
 _UNGUARDED = 12
 """The most operations in the side of a branch that are cheaper to do than to skip."""
 _TRAPPING = {"quotient", "rest"}
-_FOUR_AT_A_TIME = '!{!"llvm.loop.unroll.count", i32 4}'
 
 
 class Body:
@@ -52,8 +51,6 @@ class Body:
         if isinstance(x, imp.Effect):
             return self._effect(x.name, x.args, x.type)
         operands = self._operands(x.args)
-        if x.name == "load_from":
-            return memory.load(w, w.let(f"inttoptr {w.typed(operands[0])} to ptr"), x.type, operands[1])
         return RULES[x.name](w, x.type, *operands) if x.name in RULES else self._outside(w, x, operands)
 
     def _operands(self, args: tuple[Exp | Memory, ...]) -> list[Value]:
@@ -76,8 +73,10 @@ class Body:
             return constant(0)
         pointer = memory.element_pointer(w, base, array.element, index)
         if name == "prefetch":
-            w.call("llvm.prefetch.p0", "void", pointer, "i32 0", f"i32 {rest[0].known}", "i32 1")
+            w.call("llvm.prefetch.p0", "void", pointer, f"i32 {rest[0].known}", "i32 3", "i32 1")
             return constant(0)
+        if name == "atomic_add":
+            return w.value(f"atomicrmw add {pointer}, {w.typed(rest[0])} monotonic", array.element)
         assert name == "atomic_cas", name
         outcome = w.let(f"cmpxchg {pointer}, {w.typed(rest[0])}, {w.typed(rest[1])} seq_cst seq_cst")
         return w.value(f"extractvalue {{{scalar_type(type)}, i1}} {outcome}, 0", type)
@@ -91,6 +90,8 @@ class Body:
                 memory.store(w, self._pointers[array.name], self.exp(index), self.exp(value))
             case imp.Do(name, args):
                 self._effect(name, args)
+            case imp.Declare(array, address, dynamic=True):
+                self._pointers[array.name] = w.let(f"inttoptr {w.typed(self.exp(address))} to ptr")
             case imp.Declare(array, imp.Lit(extent)):
                 element = scalar_type(U8 if array.element is BOOL else array.element)
                 self._pointers[array.name] = w.slot(f"[{extent} x {element}]", ALIGNMENT)
@@ -148,8 +149,7 @@ class Body:
         self.block(stm.body)
         self._exits.pop()
         counter.put(w, w.binary("add nsw", now, step))
-        hint = f", !llvm.loop {w.note('{}, ' + _FOUR_AT_A_TIME)}" if stm.unroll else ""
-        w.leave(f"br label %{head}{hint}")
+        w.leave(f"br label %{head}")
         w.enter(end)
 
     def _loop(self, loop: imp.Loop) -> None:

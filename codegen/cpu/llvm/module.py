@@ -20,6 +20,9 @@ from soac.runtime.native.code import Processor
 
 _MOST_INLINED = 32
 """With more calls of math functions than this, they stay calls, so that compile time stays in proportion."""
+_ATTRIBUTES = 'nounwind "probe-stack"="inline-asm"'
+_HALF_WIDTH = '"prefer-vector-width"="256" "min-legal-vector-width"="0"'
+"""On many processors, a few 512-bit instructions slow all the scalar ones around them by a quarter."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,7 +48,6 @@ class _Module:
     def __init__(self, processor: Processor, kernels: Sequence[imp.Function]) -> None:
         self._processor, self._kernels = processor, kernels
         self._declarations: dict[str, str] = {}
-        self._metadata: list[str] = []
         self._calls: Counter[_Math] = Counter()
 
     def text(self, main: imp.Function) -> str:
@@ -56,25 +58,29 @@ class _Module:
         while missing := [x for x in self._calls if x not in defined]:
             defined.update(missing)
             parts += (self._math(x, attribute) for x in missing)
-        return "\n\n".join([*parts, "\n".join([*self._declarations.values(), *self._metadata])]) + "\n"
+        return "\n\n".join([*parts, "\n".join(self._declarations.values())]) + "\n"
 
     def _function(self, name: str, function: imp.Function) -> str:
-        w, given, pointers = Writer(self._processor, function.group_size, self._metadata), {}, {}
+        w, given, pointers = Writer(self._processor, function.group_size), {}, {}
         for position, x in enumerate(function.params):
             word = w.let(f"getelementptr i64, ptr %words, i64 {position}")
             if isinstance(x, imp.Memory):
                 pointers[x.name] = w.let(f"load ptr, ptr {word}")
             else:
                 given[x.name] = memory.load(w, word, x.type, constant(0))
+        calls = self._calls.total()
         Body(w, Variance(function.body), partial(self._outside, None), given, pointers).block(function.body)
-        header = f"; {function.summary}\ndefine {name}(i64 %call, ptr %words, i64 %task) nounwind"
+        header = f"; {function.summary}\ndefine {name}(i64 %call, ptr %words, i64 %task) {_ATTRIBUTES}"
+        # A math function that is not inlined would expect its operands in full registers.
+        if function.mostly_scalar and calls == self._calls.total():
+            header += f" {_HALF_WIDTH}"
         return self._define(header, w, "ret i64 0")
 
     def _math(self, function: _Math, attribute: str) -> str:
         code, vector = Code(), function.lanes > 1
         params = [imp.Ref(code.names.fresh("x"), type) for type in function.operands]
         result = code.let(maths.RULES[function.name](code, *params))
-        w = Writer(self._processor, function.lanes, self._metadata)
+        w = Writer(self._processor, function.lanes)
         given = {x.name: Value(f"%{x.name}", x.type, vector) for x in params}
         variance = Variance(tuple(code.stms), given if vector else ())
         body = Body(w, variance, partial(self._outside, function), given, {})

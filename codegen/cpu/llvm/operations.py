@@ -157,6 +157,7 @@ RULES: dict[str, Rule] = {
     "fmin": _intrinsic("minimumnum"),
     "fmax": _intrinsic("maximumnum"),
     "rarely": lambda w, _, x: w.intrinsic("expect", x, constant(False, BOOL)),
+    "opaque": lambda w, type, x: w.value(f'call {scalar_type(type)} asm "", "=r,0"({w.typed(x)}) memory(none)', type),
     "lane": lambda w, _: Value("0", I64, step=constant(1)),
     "any": lambda w, _, x: x if x.uniform else w.any(w.active(x)),
     "lane_value": lambda w, _, x, lane: w.extract(x, lane),

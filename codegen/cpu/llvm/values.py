@@ -50,9 +50,8 @@ def scalar_type(type: Scalar) -> str:
 class Writer(Listing):
     """The body of a function whose vectors have `lanes` elements."""
 
-    def __init__(self, processor: Processor, lanes: int, metadata: list[str]) -> None:
+    def __init__(self, processor: Processor, lanes: int) -> None:
         super().__init__()
-        self._metadata = metadata
         self.processor, self.lanes = processor, lanes
         self.slots: list[str] = []
         self.mask: Value | None = None
@@ -76,12 +75,6 @@ class Writer(Listing):
         """Room on the stack."""
         self.slots.append(f"%{(name := self.fresh())} = alloca {type}" + f", align {alignment}" * bool(alignment))
         return f"%{name}"
-
-    def note(self, text: str) -> str:
-        """A node of the module's metadata, in whose text `{}` stands for the node itself."""
-        name = f"!{len(self._metadata)}"
-        self._metadata.append(f"{name} = distinct !{{{text.replace('{}', name)}}}")
-        return name
 
     def call(self, name: str, result: str, *arguments: str) -> str:
         """Call a function from outside the module, on typed arguments."""

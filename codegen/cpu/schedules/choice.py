@@ -1,80 +1,54 @@
-"""Update a place by an operator that gives one operand or the other whole, as an arg-min's does.
+"""Operators that pick an operand by one field, as a minimum or an arg-max does.
 
-Most elements lose to the best so far, and by its first field. So the operator's selects are turned back into branches,
-which are well predicted, and which read no more fields than they need and mostly store nothing.
+In a histogram, most elements lose to their bin's best so far. One comparison, which is well predicted, shows that they
+change nothing.
 """
 
-from collections.abc import Callable
-from functools import partial
+from itertools import product
 
-from soac.codegen import imp
-from soac.codegen.cpu.lanes import rarely
-from soac.codegen.cpu.task import Task
-from soac.codegen.imp import Load
-from soac.codegen.kernel.thread import Thread, operator
+from soac.codegen.cpu.schedules.assuming import Assuming
+from soac.codegen.imp import Exp
 from soac.codegen.values import Value, split
-from soac.compiler.dead_code import prune
-from soac.ir.nodes import Apply, Body, Lambda, Monoid
-from soac.ir.types import Atom, element_of
-
-_MOST_STATEMENTS = 20
-"""Branches repeat what follows them, so a long operator is better left as it is."""
+from soac.ir.builder import Builder
+from soac.ir.nodes import Apply, Assert, Cast, Monoid
+from soac.ir.traverse import contains
+from soac.ir.types import BOOL, F16, Atom, Const, Var, element_of
 
 
-def update(k: Task, op: Monoid, place: tuple[Load, ...], value: Value) -> None:
-    """`place = op(place, value)`, in scalar code."""
-    choice = _Choice(k, op, place, value)
-    if choice.is_whole(op.combine.body.results) and len(op.combine.body.stms) <= _MOST_STATEMENTS:
-        choice.take(op.combine.body.results)
-    else:
-        k.set_all(place, k.lets(operator(k, op)(place, value), "combined"))
+def keeps_left(op: Monoid, deciding: tuple[Var, Var], left: Value, right: Value) -> Exp:
+    """A condition under which the operator is sure to give its left operand."""
+    params = op.combine.params
+    operands = dict(zip(params, split((*left, *right), [element_of(x) for x in params]), strict=True))
+    return operands[deciding[0]][0] < operands[deciding[1]][0]
 
 
-class _Choice:
-    def __init__(self, k: Task, op: Monoid, place: tuple[Load, ...], value: Value) -> None:
-        self._k, self._function, self._place, self._value = k, op.combine, place, value
-        self._left, self._right = op.combine.params[: len(op.neutral)], op.combine.params[len(op.neutral) :]
-        self._plain = all(isinstance(stm.exp, Apply) for stm in op.combine.body.stms)
-        self._definitions: dict[Atom, Apply] = {
-            stm.targets[0]: stm.exp for stm in op.combine.body.stms if isinstance(stm.exp, Apply)
-        }
+def deciding_field(op: Monoid) -> tuple[Var, Var] | None:
+    """One field of each operand, such that the operator gives its left operand whenever the first is the smaller."""
+    function, width = op.combine, len(op.neutral)
+    for j, direction in product(range(width), (1, -1)) if not contains(function.body.stms, Assert) else ():
+        low, high = function.params[j::width][::direction]
+        ordered = element_of(low).kind in "iuf" and low.type is not F16
+        if ordered and _Knowing(low, high).splice(function.body) == function.params[:width]:
+            return low, high
+    return None
 
-    def is_whole(self, results: tuple[Atom, ...]) -> bool:
-        if results in (self._left, self._right):
-            return self._plain
-        fork = self._fork(results)
-        return fork is not None and self.is_whole(fork[1]) and self.is_whole(fork[2])
 
-    def take(self, results: tuple[Atom, ...]) -> None:
-        if results == self._right:
-            self._k.set_all(self._place, self._value)
-        elif fork := self._fork(results):
-            self._branch(fork[0], partial(self.take, fork[1]), partial(self.take, fork[2]))
+class _Knowing(Assuming):
+    """Simplifies in the knowledge that `low < high`, so that neither is NaN."""
 
-    def _fork(self, results: tuple[Atom, ...]) -> tuple[Atom, tuple[Atom, ...], tuple[Atom, ...]] | None:
-        """The one condition that selects all these, and its two sides."""
-        selects = [exp.args for x in results if (exp := self._definitions.get(x)) and exp.op == "select"]
-        if len(selects) < len(results) or len({args[0] for args in selects}) > 1:
-            return None
-        conditions, then, otherwise = zip(*selects, strict=True)
-        return conditions[0], then, otherwise
+    def __init__(self, low: Atom, high: Atom) -> None:
+        super().__init__(Builder())
+        self._known: dict[object, Atom] = {Apply("isnan", (x,)): Const(False, BOOL) for x in (low, high)}
+        for pair in (low, high), (high, low):
+            rising = Const(pair[0] == low, BOOL)
+            outcomes = {
+                "less": rising,
+                "less_equal": rising,
+                "equal": Const(False, BOOL),
+                "not_equal": Const(True, BOOL),
+            }
+            extremes = {"minimum": low, "fmin": low, "maximum": high, "fmax": high}
+            self._known |= {Apply(name, pair): result for name, result in (outcomes | extremes).items()}
 
-    def _branch(self, condition: Atom, then: Callable[[], None], otherwise: Callable[[], None]) -> None:
-        k, function = self._k, self._function
-        match self._definitions.get(condition):
-            case Apply("bitwise_or", (first, second)):
-                self._branch(first, then, partial(self._branch, second, then, otherwise))
-            case Apply("bitwise_and", (first, second)):
-                self._branch(first, partial(self._branch, second, then, otherwise), otherwise)
-            case _:
-                test = Lambda(function.params, prune(Body(function.body.stms, (condition,))))
-                operands = split((*self._place, *self._value), [element_of(x) for x in function.params])
-                holds = k.let(Thread(k, k).call(test, operands)[0], "holds")
-                with k.block() as yes:
-                    then()
-                with k.block() as no:
-                    otherwise()
-                # The side that does the least is the usual one, and should need no jump.
-                seldom_holds = len(no) < len(yes)
-                rare, usual = (yes, no) if seldom_holds else (no, yes)
-                k.stms.append(imp.If(rarely(holds if seldom_holds else ~holds), tuple(rare), tuple(usual)))
+    def known(self, exp: Apply | Cast) -> Atom | None:
+        return self._known.get(exp)

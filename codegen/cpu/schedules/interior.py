@@ -7,13 +7,12 @@ version of the body that takes it for granted has no checks, and reads consecuti
 
 from dataclasses import dataclass
 
+from soac.codegen.cpu.schedules.assuming import Assuming
 from soac.codegen.host.env import Host
 from soac.compiler.dead_code import prune
 from soac.ir.builder import Builder, Names
-from soac.ir.folding import fold
-from soac.ir.nodes import Apply, Assert, Body, Cast, Exp, If, Index, Lambda, Map, Stm
-from soac.ir.spans import Spans
-from soac.ir.traverse import Rewriter, free_vars, operands, rebuild, walk
+from soac.ir.nodes import Apply, Body, Cast, Exp, Index, Lambda, Map, Stm
+from soac.ir.traverse import free_vars, operands, walk
 from soac.ir.types import BOOL, I64, TRUE, Atom, Const, Var, shape_of
 
 _STEEPEST, _FARTHEST = 1 << 20, 1 << 60
@@ -40,7 +39,7 @@ class Interior:
         return Interior(Lambda(function.params, prune(body)), Lambda(index, prune(Body(tuple(test.stms), (holds,)))))
 
 
-class _Finder(Rewriter):
+class _Finder(Assuming):
     def __init__(self, host: Host, function: Lambda, shape: tuple[Atom, ...], index: tuple[Var, ...]) -> None:
         outside = free_vars(Map(shape, function))
         inside = [*function.params, *(x for stm in walk(function.body.stms) for x in stm.targets)]
@@ -54,18 +53,12 @@ class _Finder(Rewriter):
         """The statements that compute those. None can fail, so they may leave their branches."""
         self.assumed: dict[Apply, None] = {}
 
-    def stm(self, stm: Stm) -> None:
-        if isinstance(stm.exp, If) and isinstance(condition := self.atom(stm.exp.condition), Const):
-            self.alias(stm.targets, self.splice(stm.exp.then if condition.value else stm.exp.otherwise))
-            return
-        exp = rebuild(stm.exp, self.atom, self.function)
-        if isinstance(exp, Apply | Cast) and (known := fold(exp, Spans()) or self._guess(exp)):
-            self.alias(stm.targets, [known])
-        elif not (isinstance(exp, Assert) and exp.condition == TRUE):
-            targets = self.keep(stm, exp)
-            if (slope := self._slope_of(exp)) is not None:
-                self._slopes[targets[0]], self._definitions[targets[0]] = slope, exp
-                self.arithmetic.append(Stm(targets, exp))
+    def keep(self, stm: Stm, exp: Exp) -> tuple[Var, ...]:
+        targets = super().keep(stm, exp)
+        if (slope := self._slope_of(exp)) is not None:
+            self._slopes[targets[0]], self._definitions[targets[0]] = slope, exp
+            self.arithmetic.append(Stm(targets, exp))
+        return targets
 
     def _slope(self, x: Atom) -> int | None:
         return 0 if isinstance(x, Const) else self._slopes.get(x)
@@ -89,7 +82,7 @@ class _Finder(Rewriter):
                 return None
         return slope if abs(slope) <= _STEEPEST else None
 
-    def _guess(self, exp: Apply | Cast) -> Const | None:
+    def known(self, exp: Apply | Cast) -> Const | None:
         """The usual outcome of a comparison, which is then assumed."""
         if not isinstance(exp, Apply) or exp.op not in ("less", "less_equal", "equal", "not_equal"):
             return None

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from soac.codegen.cpu.schedules.sizing import lanes_for, task_length
-from soac.codegen.cpu.schedules.sweep import Outputs, sweep
+from soac.codegen.cpu.schedules.sweep import sweep
+from soac.codegen.cpu.schedules.traffic import Outputs
 from soac.codegen.cpu.task import CpuHost, tasks
 from soac.codegen.host.env import Stored
 from soac.codegen.kernel.elements import Elements

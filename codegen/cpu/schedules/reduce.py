@@ -11,10 +11,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import chain
 
-from soac.codegen.cpu.lanes import LANE, unzip
+from soac.codegen.cpu.lanes import LANE, Vector, unzip
 from soac.codegen.cpu.schedules.sizing import fitting, lanes_for, task_length
-from soac.codegen.cpu.schedules.sweep import Outputs, Vector, sweep
+from soac.codegen.cpu.schedules.sweep import sweep
 from soac.codegen.cpu.schedules.table import Table
+from soac.codegen.cpu.schedules.traffic import Outputs, prefetch
 from soac.codegen.cpu.task import CpuHost, Task, tasks
 from soac.codegen.host.env import Stored
 from soac.codegen.imp import Exp, lit, smaller
@@ -96,7 +97,13 @@ class _Share:
         total, stage = Fold(k, self.combine, self.types), Table.on_stack(k, self.types, block, "stage")
         with k.blocks(self.begin, self.end, block) as (first, last):
             self._sweep(first, last, lambda vector, value: k.set_all(stage[vector.start - first + LANE], value))
-            total.add(_fold_pairwise(k, self.combine, stage, last - first))
+            ahead, inputs = k.variable(last, "ahead"), [k.host.stored[x] for x in self.elements.streamed]
+
+            def fetch_next_block() -> None:
+                prefetch(k, inputs, ahead)
+                k.set(ahead, ahead + k.lanes)
+
+            total.add(_fold_pairwise(k, self.combine, stage, last - first, fetch_next_block))
         return total.value[1:]
 
     def _sweep(self, first: Exp, last: Exp, take: Callable[[Vector, Value], None]) -> None:
@@ -107,14 +114,20 @@ class _Share:
         sweep(self.k, self.elements, first, last, consume)
 
 
-def _fold_pairwise(k: Task, combine: Combine, table: Table, count: Exp) -> Value:
-    """Fold a table's first rows, in order and in place. It must have room for a whole number of pairs of vectors."""
+def _fold_pairwise(
+    k: Task, combine: Combine, table: Table, count: Exp, meanwhile: Callable[[], None] = lambda: None
+) -> Value:
+    """Fold a table's first rows, in order and in place. It must have room for a whole number of pairs of vectors.
+
+    `meanwhile` runs about once for each vector of rows.
+    """
     remaining = k.variable(count, "remaining")
     with k.loop():
         k.break_if(remaining <= 1)
         pairs = k.let(remaining // 2, "pairs")
         k.set(remaining, remaining - pairs)
         with k.count(0, remaining, k.lanes, "pair") as pair:
+            meanwhile()
             low, high = (k.lets(table[2 * pair + half + LANE], "half") for half in (0, k.lanes))
             lefts, rights = zip(*map(unzip, low, high), strict=True)
             folded = k.variables(lefts, "folded")

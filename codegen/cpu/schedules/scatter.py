@@ -8,8 +8,9 @@ goes through all the elements, and writes those that are its own.
 from collections.abc import Sequence
 from itertools import chain
 
+from soac.codegen.cpu.lanes import Vector
 from soac.codegen.cpu.schedules.sizing import lanes_for, task_length
-from soac.codegen.cpu.schedules.sweep import Vector, sweep
+from soac.codegen.cpu.schedules.sweep import sweep
 from soac.codegen.cpu.task import CpuHost, tasks
 from soac.codegen.host.env import Stored
 from soac.codegen.imp import TRUE, lit

@@ -13,8 +13,8 @@ _MOST_LANES = 64
 _MOST_CODE = 1024
 """Several registers at a time hide latency and the loop's own cost. This limits their operations, for compile time."""
 
-_LONGEST_TASK, _SHORTEST_TASK = 1 << 15, 1 << 11
-_TASK_COST = 1 << 19
+_LONGEST_TASK, _SHORTEST_TASK = 1 << 14, 1 << 11
+_TASK_COST = 1 << 18
 """Some ten microseconds, which is what waking a thread costs. Anything smaller is one task, and wakes none."""
 
 

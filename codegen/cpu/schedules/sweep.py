@@ -4,42 +4,21 @@ The loop has two bodies. A *whole* vector lies within the range, within one row,
 and no check of its own indices. Any other takes the general body, which has masks, checks and gathers.
 """
 
-import os
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
-from soac.codegen.cpu.lanes import LANE, interleave, rarely
+from soac.codegen.cpu.lanes import LANE, Vector, rarely
 from soac.codegen.cpu.schedules.interior import Interior
+from soac.codegen.cpu.schedules.traffic import prefetch
 from soac.codegen.cpu.task import Task
-from soac.codegen.host.env import Stored
-from soac.codegen.host.size import Size
 from soac.codegen.imp import TRUE, Exp, larger, lit, op, smaller
 from soac.codegen.kernel.elements import Elements
 from soac.codegen.kernel.thread import Thread, place, scalar
 from soac.codegen.values import Value, fields, split
 from soac.ir.nodes import Index, Lambda
 from soac.ir.traverse import lambdas, operands, walk
-from soac.ir.types import BOOL, I32, I64
-from soac.runtime import plan
+from soac.ir.types import I32, I64
 
-_LINE = 64
-_PREFETCH_BYTES = int(os.environ.get("PF", 2048))
-"""How far ahead to ask for memory. The processor's own prefetcher stops at the end of each page."""
 _SHORT_ROW = 128
-
-
-@dataclass(frozen=True, slots=True)
-class Vector:
-    """The elements from position `start` on, in the `count` lanes where `mask` holds. `index` is each one's, flat."""
-
-    start: Exp
-    index: Exp
-    count: Exp
-    mask: Exp
-
-    @property
-    def whole(self) -> bool:
-        return self.mask is TRUE
 
 
 def sweep(
@@ -50,11 +29,12 @@ def sweep(
     consume: Callable[[Vector, list[Value]], None],
     *,
     args: Callable[[Vector], Sequence[Value]] = lambda _: (),
+    then: Callable[[], None] = lambda: None,
     reverse: bool = False,
 ) -> None:
     """`args` supply the lambda's parameters after the index. `consume` gets its results, and runs under no mask.
 
-    In `reverse`, positions count from the far end of the one dimension.
+    `then` follows either body. In `reverse`, positions count from the far end of the one dimension.
     """
     interior, direction = Interior.of(k.host, elements.function, elements.shape), -1 if reverse else 1
     extents = [scalar(k, size)[0] for size in elements.shape]
@@ -80,16 +60,16 @@ def sweep(
 
         with k.when(rarely(~whole)):
             count = k.let(smaller(end - start, k.lanes), "count")
-            vector = Vector(start, flat, count, k.let(LANE.to(I32) < count.to(I32), "mask"))
+            vector = Vector(start, origin, flat, count, k.let(LANE.to(I32) < count.to(I32), "mask"))
             results = k.variables([lit(0, type) for type in fields(*elements.result_types)], "result")
             with k.when(vector.mask):
                 k.set_all(results, call(elements.function, vector, rows.ahead(LANE) if rows else along_row(LANE)))
             consume(vector, split(results, elements.result_types))
         with k.otherwise():
-            vector = Vector(start, flat, lit(k.lanes), TRUE)
-            for x in elements.streamed:
-                _prefetch(k, k.host.stored[x], origin, direction)
+            vector = Vector(start, origin, flat, lit(k.lanes), TRUE)
+            prefetch(k, [k.host.stored[x] for x in elements.streamed], origin, direction)
             consume(vector, split(call(interior.function, vector, along_row(LANE)), elements.result_types))
+        then()
         if rows:
             rows.advance()
 
@@ -140,43 +120,3 @@ class _Rows:
             k.set(column, column + k.lanes)
         with k.otherwise():
             k.set_all(self.index, self.ahead(lit(k.lanes)))
-
-
-def _prefetch(k: Task, array: Stored, origin: Exp, direction: int) -> None:
-    size = array.element.size
-    for line in range(0, k.lanes * size if _PREFETCH_BYTES else 0, _LINE):
-        first, *_ = place(k, array, origin + direction * (_PREFETCH_BYTES + line) // size)
-        k.do("prefetch", first.memory, first.index, int(os.environ.get("PL", 2)))
-
-
-class Outputs:
-    """The dense arrays that a kernel fills.
-
-    If they are too large for the cache, their stores pass it by, which saves reading the memory that they replace.
-    """
-
-    def __init__(self, k: Task, arrays: Sequence[Stored], count: Size, *, reverse: bool = False) -> None:
-        self._k, self._arrays, self._reverse = k, arrays, reverse
-        nbytes = count * sum(x.element.size for x in arrays)
-        self._large = k.size(Size(plan.CacheBytes()) * int(os.environ.get("NT", 1)) <= nbytes, "large", BOOL)
-
-    def write(self, vector: Vector, values: Sequence[Value]) -> None:
-        k = self._k
-        for array, value in zip(self._arrays, values, strict=True):
-            if not vector.whole or self._reverse:
-                with k.when(vector.mask):
-                    k.set_all(place(k, array, vector.index), value)
-                continue
-            first, *_ = place(k, array, vector.start)
-            parts = k.lets(interleave(*value) if len(value) == 2 else value)
-            places = [first.memory[first.index + j * k.lanes + LANE] for j in range(len(parts))]
-            with k.when(self._large):
-                for target, part in zip(places, parts, strict=True):
-                    k.do("store_streaming", target.memory, target.index, part)
-            with k.otherwise():
-                k.set_all(places, parts)
-
-    def finish(self) -> None:
-        if self._arrays:
-            with self._k.when(self._large):
-                self._k.do("finish_streaming")

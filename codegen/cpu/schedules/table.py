@@ -14,7 +14,8 @@ class Table:
 
     @staticmethod
     def on_stack(k: Task, types: Sequence[Scalar], rows: int, hint: str) -> "Table":
-        return Table(tuple(k.stack(type, rows, hint) for type in types))
+        """Columns have two spare cache lines: a load waits for any recent store that is a multiple of 4 KiB away."""
+        return Table(tuple(k.stack(type, rows + 128 // type.size, hint) for type in types))
 
     @staticmethod
     def in_buffers(k: Task, names: Sequence[str], types: Sequence[Scalar]) -> "Table":

@@ -11,5 +11,15 @@ from soac.runtime.native.words import Routine
 
 def build() -> bytes:
     """The object code of `SERVICES`, and of the routines that Python and the C library call."""
-    services: list[Routine] = [allocate, retain, release, launch, should_stop, await_turn, arrive, thread_count, cache_bytes]
+    services: list[Routine] = [
+        allocate,
+        retain,
+        release,
+        launch,
+        should_stop,
+        await_turn,
+        arrive,
+        thread_count,
+        cache_bytes,
+    ]
     return object_code(compile_routines([*services, enter, drop_result, work]), Effort.LIGHT)

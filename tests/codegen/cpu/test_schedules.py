@@ -63,6 +63,38 @@ def test_histograms_with_every_number_of_copies(threads, rng, strays):
     assert max(launch.grid for launch in profile.launches if launch.kind == "hist") == threads
 
 
+count = soac.jit(
+    lambda bins, index: (soac.hist(np.add, 0, bins, index, 1), soac.hist(np.add, 0, bins, index, np.int32(1)))
+)
+
+
+@pytest.mark.parametrize("bins", [300, 20_011])
+def test_counts_that_outgrow_a_byte(threads, rng, bins):
+    index = (rng.random(400_009) ** 9 * (bins + 9)).astype(np.int32) - (rng.random(400_009) < 0.001)
+    want = np.bincount(index[(index >= 0) & (index < bins)], minlength=bins)
+    with soac.profile() as profile:
+        same(count(bins, index), (want, want.astype(np.int32)))
+    assert ("hist_count" in {launch.kind for launch in profile.launches}) == (bins > 300)
+
+
+binned = soac.jit(lambda bins, x: soac.hist(np.add, 0, bins, (x * bins).astype(np.int32), 1))
+
+
+@pytest.mark.parametrize("top", [1, 3])
+def test_bins_that_vectors_compute(threads, rng, top):
+    for bins, n in (7, 5), (7, 100_003), (20_011, 200_003):
+        x = rng.random(n) ** 9 * top
+        index = (x * bins).astype(np.int32)
+        same(binned(bins, x), np.bincount(index[index < bins], minlength=bins))
+
+
+@pytest.mark.parametrize("op", [np.minimum, np.fmax, lambda a, b: b if b > a or b != b else a])
+def test_an_element_that_cannot_be_compared_is_not_passed_over(cpu, op):
+    index, x = np.tile([0, 1, 0, 0], 300), np.tile([1, 2, np.nan, 3], 300)
+    f = soac.jit(lambda index, x: soac.hist(op, np.inf if op is np.minimum else -np.inf, 2, index, x))
+    same(f(index, x), np.array([3 if op is np.fmax else np.nan, 2.0]))
+
+
 def lowest(a, b):
     return a if a[0] < b[0] or (a[0] == b[0] and a[1] < b[1]) else b
 
@@ -77,7 +109,12 @@ def lowest_by_steps(a, b):
 
 @functools.cache
 def arg_min(op):
-    return soac.jit(lambda index, x: soac.hist(op, (np.inf, 2**62), 50, index, (x, soac.iota(len(x)))))
+    """Doubles take some arithmetic, and so are computed in vectors."""
+    return soac.jit(
+        lambda index, x: soac.hist(
+            op, (np.inf, 2**62), 50, index, (x if x.itemsize == 4 else x + 1 - 1, soac.iota(len(x)))
+        )
+    )
 
 
 @pytest.mark.parametrize("op", [lowest, lowest_by_steps])
@@ -85,6 +122,7 @@ def test_an_operator_that_picks_an_operand_picks_the_right_one(threads, rng, op)
     index, x = rng.integers(0, 50, 150_001), rng.integers(0, 999, 150_001).astype(np.float32)
     best = np.array([np.where(index == b, x, np.inf).argmin() for b in range(50)])
     same(arg_min(op)(index, x), (x[best], best))
+    same(arg_min(op)(index, x.astype(np.float64)), (x[best].astype(np.float64), best))
 
 
 def mixed(a, b):

@@ -1,0 +1,65 @@
+"""Keep memory busy while a kernel computes.
+
+A core can have only a dozen or so cache lines on their way, and its own prefetcher stops at the end of each page. So
+every loop asks for the lines of later elements, at the pace at which it uses them.
+"""
+
+from collections.abc import Sequence
+
+from soac.codegen.cpu.lanes import LANE, Vector, interleave
+from soac.codegen.cpu.task import Task
+from soac.codegen.host.env import Stored
+from soac.codegen.host.size import Size
+from soac.codegen.imp import FALSE, Exp
+from soac.codegen.kernel.thread import place
+from soac.codegen.values import Value
+from soac.ir.types import BOOL
+from soac.runtime import plan
+
+_LINE = 64
+_AHEAD_BYTES = 4096
+"""For one array. Several have half as much each."""
+_STREAMING_THREADS = 4
+"""Stores that pass the cache by save memory a read, but are slower for each core. They pay once cores queue for it."""
+
+
+def prefetch(k: Task, arrays: Sequence[Stored], index: Exp, direction: int = 1, *, write: bool = False) -> None:
+    """Ask for a vector's worth of each array, some way past a flat index."""
+    ahead = _AHEAD_BYTES if len(arrays) == 1 else _AHEAD_BYTES // 2
+    for array in arrays:
+        size = array.element.size
+        for line in range(0, k.lanes * size, _LINE):
+            first, *_ = place(k, array, index + direction * (ahead + line) // size)
+            k.do("prefetch", first.memory, first.index, write)
+
+
+class Outputs:
+    """The dense arrays that a kernel fills."""
+
+    def __init__(self, k: Task, arrays: Sequence[Stored], count: Size, *, reverse: bool = False) -> None:
+        self._k, self._arrays, self._reverse = k, arrays, reverse
+        large = Size(plan.CacheBytes()) <= count * sum(x.element.size for x in arrays)
+        streaming = large & (Size(_STREAMING_THREADS) <= k.host.threads)
+        self._streaming = FALSE if reverse or not arrays else k.size(streaming, "streaming", BOOL)
+
+    def write(self, vector: Vector, values: Sequence[Value]) -> None:
+        k = self._k
+        with k.when(~self._streaming if vector.whole else FALSE):
+            prefetch(k, self._arrays, vector.origin, -1 if self._reverse else 1, write=True)
+        for array, value in zip(self._arrays, values, strict=True):
+            if not vector.whole or self._reverse:
+                with k.when(vector.mask):
+                    k.set_all(place(k, array, vector.index), value)
+                continue
+            first, *_ = place(k, array, vector.start)
+            parts = k.lets(interleave(*value) if len(value) == 2 else value)
+            places = [first.memory[first.index + j * k.lanes + LANE] for j in range(len(parts))]
+            with k.when(self._streaming):
+                for target, part in zip(places, parts, strict=True):
+                    k.do("store_streaming", target.memory, target.index, part)
+            with k.otherwise():
+                k.set_all(places, parts)
+
+    def finish(self) -> None:
+        with self._k.when(self._streaming):
+            self._k.do("finish_streaming")
