@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import os
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import MethodType
@@ -36,6 +37,13 @@ DEFAULT_ARCH = "sm_90"
 
 MAX_TRACES = 64
 """How many traces a function keeps. A captured number that never stops changing must not use up the memory."""
+
+_COMPILING = threading.RLock()
+"""One for all functions, so that a fork can wait for it. A child would inherit LLVM's lock, and others, as held."""
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_COMPILING.acquire, after_in_parent=_COMPILING.release, after_in_child=_COMPILING.release
+    )
 
 
 class Jitted(Inlinable):
@@ -73,7 +81,6 @@ class Jitted(Inlinable):
         self._deterministic, self._bounds_check = deterministic, bounds_check
         self._entries: dict[Entry, Executable] = {}
         """The newest first. It is replaced and never changed, so that a warm call needs no lock."""
-        self._lock = threading.RLock()
 
     @property
     def signature(self) -> Signature | None:
@@ -94,7 +101,7 @@ class Jitted(Inlinable):
             return self.inline(args, kwargs)
         if RUNNING.get() or resolve(home_of(trees.leaves((args, kwargs))) or self._device or requested()) == PYTHON:
             return run_plainly(self._parameters, args, kwargs)
-        with self._lock:
+        with _COMPILING:
             new = self._specialise(args, kwargs) if tried is self._entries else None
         if new is None:
             return self(*args, **kwargs)

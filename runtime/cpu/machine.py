@@ -8,6 +8,7 @@ from collections.abc import Callable
 from importlib import import_module
 from typing import Any
 
+from soac.ir.errors import DeviceError
 from soac.runtime.cache import cached
 from soac.runtime.cpu import limits
 from soac.runtime.cpu.state import SERVICE_PREFIX, SERVICES, Heap, Host, Team
@@ -38,6 +39,8 @@ def _build() -> bytes:
 
 class Machine:
     def __init__(self) -> None:
+        if os.name != "posix":
+            raise DeviceError("the cpu device needs POSIX threads\nhelp: on Windows, use WSL")
         threads, pool_bytes = limits.thread_count(), limits.pool_bytes()
         self._code = code = HostCode(cached(["cpu", toolchain(), repr(Processor.host())], _build))
         self.services = {SERVICE_PREFIX + name: code.address(name) for name in SERVICES}

@@ -93,6 +93,19 @@ def test_a_forked_child_starts_workers_of_its_own_even_while_the_parent_is_busy(
     assert min(counts) >= threads
 
 
+def compiles(k):
+    return soac.jit(lambda x: np.tanh(x * k), device="cpu")(np.zeros(3)).tolist()
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_child_forked_while_another_thread_compiles_can_compile():
+    with ThreadPoolExecutor(1) as parent:
+        parent.map(compiles, range(2, 12))
+        for k in range(12, 16):
+            with multiprocessing.get_context("fork").Pool(1) as pool:
+                assert pool.apply_async(compiles, [k]).get(60) == [0, 0, 0]
+
+
 SCRIPT = """
 import os, signal, threading, numpy as np, soac
 f = soac.jit(lambda n: soac.hist(np.add, 0, 9, soac.iota(n) % 9, 1))
