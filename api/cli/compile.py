@@ -17,7 +17,15 @@ from soac.ir.errors import CompileError
 from soac.lowered import Lowered
 from soac.signatures import Signature
 
-_FORMS = {"ir": "ir", "imp": "imp", "numba": "source", "ptx": "ptx", "cubin": "cubin", "llvm": "llvm", "asm": "assembly"}
+_FORMS = {
+    "ir": "ir",
+    "imp": "imp",
+    "numba": "source",
+    "ptx": "ptx",
+    "cubin": "cubin",
+    "llvm": "llvm",
+    "asm": "assembly",
+}
 """The attribute of `Lowered` that holds each form."""
 
 
