@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import functools
 import inspect
-import os
-import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import MethodType
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack, overload
@@ -21,6 +19,7 @@ from soac.lowered import Lowered, Pass
 from soac.parameters import Parameters
 from soac.plain import RUNNING, run_plainly
 from soac.runtime import open_device
+from soac.runtime.forks import COMPILING
 from soac.signatures import Signature, as_function
 from soac.tracing.callee import is_library
 from soac.tracing.calls import Inlinable, attribute, call
@@ -37,13 +36,6 @@ DEFAULT_ARCH = "sm_90"
 
 MAX_TRACES = 64
 """How many traces a function keeps. A captured number that never stops changing must not use up the memory."""
-
-_COMPILING = threading.RLock()
-"""One for all functions, so that a fork can wait for it. A child would inherit LLVM's lock, and others, as held."""
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=_COMPILING.acquire, after_in_parent=_COMPILING.release, after_in_child=_COMPILING.release
-    )
 
 
 class Jitted(Inlinable):
@@ -101,7 +93,7 @@ class Jitted(Inlinable):
             return self.inline(args, kwargs)
         if RUNNING.get() or resolve(home_of(trees.leaves((args, kwargs))) or self._device or requested()) == PYTHON:
             return run_plainly(self._parameters, args, kwargs)
-        with _COMPILING:
+        with COMPILING:
             new = self._specialise(args, kwargs) if tried is self._entries else None
         if new is None:
             return self(*args, **kwargs)
