@@ -53,6 +53,15 @@ def _intrinsic(signed: str, unsigned: str = "", *flags: str) -> Rule:
     return lambda w, _, *xs: w.intrinsic(_by_kind(xs[0], signed, unsigned or signed, signed), *xs, flags=flags)
 
 
+def _extreme(better: str) -> Rule:
+    """The operand that is not NaN wins. LLVM's intrinsics for this differ between its versions, and some are wrong."""
+
+    def rule(w: Writer, _: Scalar, a: Value, b: Value) -> Value:
+        return w.select(w.binary("or", w.binary(f"fcmp {better}", a, b, BOOL), w.binary("fcmp uno", b, b, BOOL)), a, b)
+
+    return rule
+
+
 def _negate(w: Writer, type: Scalar, x: Value) -> Value:
     return w.value(f"fneg {w.typed(x)}", type, x.vector)
 
@@ -154,8 +163,8 @@ RULES: dict[str, Rule] = {
     "truncate": _truncate,
     "bitcast": lambda w, to, x: w.cast("bitcast", x, to),
     **{name: _intrinsic(name) for name in ("fabs", "copysign", "floor", "ceil", "trunc", "rint", "sqrt", "fma")},
-    "fmin": _intrinsic("minimumnum"),
-    "fmax": _intrinsic("maximumnum"),
+    "fmin": _extreme("olt"),
+    "fmax": _extreme("ogt"),
     "rarely": lambda w, _, x: w.intrinsic("expect", x, constant(False, BOOL)),
     "opaque": lambda w, type, x: w.value(f'call {scalar_type(type)} asm "", "=r,0"({w.typed(x)}) memory(none)', type),
     "lane": lambda w, _: Value("0", I64, step=constant(1)),
