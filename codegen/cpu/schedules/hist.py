@@ -28,8 +28,7 @@ from soac.runtime import plan
 _COPIES_BYTES = 16 * 1024
 _FEW_BYTES = 64 * 1024
 """Counts that take more than this are made in bytes."""
-_PADDING = 64
-"""Copies lie an odd multiple of this many bins apart. At a power of two, they would collide in the cache."""
+_LINE = 64
 
 
 def schedule_hist(host: CpuHost, exp: Hist, dests: Sequence[Stored], location: Location | None) -> None:
@@ -48,9 +47,11 @@ def schedule_hist(host: CpuHost, exp: Hist, dests: Sequence[Stored], location: L
 def _in_copies(host: CpuHost, exp: Hist, dests: Sequence[Stored], parts: Size, location: Location | None) -> None:
     count, bins = host.count(exp.shape), host.count(dests[0].shape)
     in_cache = Size(_COPIES_BYTES // sum(x.element.size for x in dests)) // bins.at_least(1)
-    copies = in_cache.at_most(count // (parts * (bins + _PADDING) * 8)).at_most(TURNS).floor_power_of_two()
+    copies = in_cache.at_most(count // (parts * (bins + _LINE) * 8)).at_most(TURNS).floor_power_of_two()
     copies = Size(1) if deciding_field(exp.op) else copies
-    pitch = host.let((bins.ceil_div(2 * _PADDING) * 2 + 1) * _PADDING, "pitch")
+    # Copies lie an odd number of cache lines apart. At a power of two, they would collide in the cache.
+    line = _LINE // min(x.element.size for x in dests)
+    pitch = host.let((bins.ceil_div(2 * line) * 2 + 1) * line, "pitch")
     tables = [replace(x, buffer=host.names.fresh("bins")) for x in dests]
     hist = _Histogram(host, exp, dests, tables, bins, parts, host.let(copies, "copies"), pitch)
     direct = host.let(parts * hist.copies <= 1, "direct")
@@ -85,7 +86,12 @@ class _Histogram:
         with tasks(host, "hist", self.parts, lanes, "Update each task's own copies of the bins.", location) as k:
             pitch, copies = k.size(self.pitch, "pitch"), k.size(self.copies, "copies")
             own = k.let(k.number * copies * pitch, "own")
-            with k.when(~k.size(direct, "direct", BOOL)), k.count(own, own + copies * pitch, lanes, "slot") as slot:
+            end = k.let(own + copies * pitch, "end")
+            with (
+                k.when(~k.size(direct, "direct", BOOL)),
+                k.count(own, end, lanes, "slot") as slot,
+                k.when(slot + LANE < end),
+            ):
                 k.set_all(_bin(k, self.tables, slot + LANE), neutral(k, exp.op))
 
             def row(turn: Exp) -> Exp:

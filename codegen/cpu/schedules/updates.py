@@ -4,11 +4,13 @@ If the elements take real work, vectors compute them and set them aside first. I
 add a store and a load to each.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain
 
 from soac.codegen.cpu.lanes import LANE, Vector, any_lane, rarely
+from soac.codegen.cpu.schedules.choice import deciding_field
 from soac.codegen.cpu.schedules.sizing import lanes_for, task_length
 from soac.codegen.cpu.schedules.sweep import sweep
 from soac.codegen.cpu.schedules.table import Table
@@ -22,6 +24,7 @@ from soac.codegen.kernel.thread import Thread, locate
 from soac.codegen.values import Value, fields
 from soac.compiler.cost import cost
 from soac.ir.nodes import Hist, Index
+from soac.ir.spans import is_whole
 from soac.ir.traverse import operands, walk
 from soac.ir.types import I64, element_of
 
@@ -40,12 +43,30 @@ def lanes_for_updates(host: CpuHost, exp: Hist) -> int:
 def each_update(
     k: Task, exp: Hist, dest: Stored, parts: Size, row: Callable[[Exp], Exp], update: Callable[[Exp, Value], None]
 ) -> None:
-    """Call `update(row(turn) + offset, value)` for each element of this task's part that falls inside `dest`."""
+    """Call `update(row(turn) + offset, value)` for each element of this task's that falls inside `dest`."""
     k.mostly_scalar = True
-    count, updates = k.host.count(exp.shape), _Updates(k, Elements.of(k.host, exp.body, exp.shape), dest, row, update)
-    begin, end = k.share(k.size(count, "count"), k.size(count.ceil_div(parts * k.lanes) * k.lanes, "each"))
-    with k.interruptible(begin, end, task_length([exp.body])) as (first, last):
+    updates = _Updates(k, Elements.of(k.host, exp.body, exp.shape), dest, row, update)
+    with _stretches(k, exp, parts) as (first, last):
         (updates.directly if _is_light(exp) else updates.by_vectors)(first, last)
+
+
+@contextmanager
+def _stretches(k: Task, exp: Hist, parts: Size) -> Iterator[tuple[Exp, Exp]]:
+    """Tasks take elements as they get to them, so that a slow core holds up no other, unless grouping may show."""
+    count, longest = k.host.count(exp.shape), 4 * task_length([exp.body])
+    total, exact = k.size(count, "count"), deciding_field(exp.op) or is_whole(*exp.op.neutral)
+    if k.host.deterministic or not exact:
+        each = k.size(count.ceil_div(parts * k.lanes) * k.lanes, "each")
+        with k.interruptible(*k.share(total, each), longest) as stretch:
+            yield stretch
+        return
+    length = k.size(((count // (parts * 8 * k.lanes) + 1) * k.lanes).at_most(longest), "length")
+    with k.loop():
+        first = k.let(k.effect("arrive", I64, hint="taken") * length, "first")
+        k.break_if(first >= total)
+        yield first, k.let(smaller(first + length, total), "last")
+        with k.when(total > longest):
+            k.return_if(k.effect("should_stop", I64).ne(0))
 
 
 def _is_light(exp: Hist) -> bool:
