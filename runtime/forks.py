@@ -3,27 +3,41 @@
 import os
 import sys
 import threading
-from contextlib import ExitStack
+from typing import Any
 
 COMPILING = threading.RLock()
-"""Held while any function is traced, compiled or loaded."""
+"""Held while a call traces, compiles and loads its function."""
 
-_held: list[ExitStack] = []
+_PATIENCE_SECONDS = 20
+"""The compiling thread may need a lock that another library has taken for this same fork."""
+
+_taken = threading.local()
+
+
+def _locks() -> list[Any]:
+    """Finalisers take llvmlite's own lock too, whenever compiled code is dropped."""
+    bindings = sys.modules.get("llvmlite.binding.ffi")
+    return [COMPILING, *([bindings.lib._lock._lock] if bindings and hasattr(bindings, "lib") else [])]
 
 
 def _before_fork() -> None:
-    locks = ExitStack()
-    locks.enter_context(COMPILING)
-    # Finalisers take llvmlite's own lock too, whenever compiled code is dropped.
-    if bindings := sys.modules.get("llvmlite.binding"):
-        locks.enter_context(bindings.ffi.lib._lock)
-    _held.append(locks)
+    _taken.locks = []
+    for lock in _locks():
+        if lock.acquire(timeout=_PATIENCE_SECONDS):
+            _taken.locks.append(lock)
 
 
-def _after_fork() -> None:
-    if _held:
-        _held.pop().close()
+def _in_parent() -> None:
+    for lock in vars(_taken).pop("locks", ()):
+        lock.release()
+
+
+def _in_child() -> None:
+    for lock in _locks():
+        if lock not in getattr(_taken, "locks", ()):
+            lock._at_fork_reinit()
+    _in_parent()
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork)
+    os.register_at_fork(before=_before_fork, after_in_parent=_in_parent, after_in_child=_in_child)

@@ -20,6 +20,8 @@ from soac.ir.nodes import Failure
 from soac.ir.types import C128, F64, I64, U64, Scalar, const
 from soac.runtime import plan
 
+_LARGEST = 2**63 - 1
+
 _CALLS: dict[str, Callable[[Exp, Exp], Exp]] = {
     # The plan's integers do not overflow. One that saturates is a size that no allocation will grant.
     "+": lambda a, b: op("saturating_add", a, b),
@@ -138,7 +140,7 @@ class HostFunction(Code):
         self.return_if(rarely(failed.ne(0)))
 
     def _integer(self, term: plan.Term) -> Exp:
-        return self._typed(term, I64)[0]
+        return lit(min(term, _LARGEST)) if isinstance(term, int) else self._typed(term, I64)[0]
 
     def _typed(self, term: plan.Term, type: Scalar) -> Value:
         if isinstance(term, int | float | complex):

@@ -74,7 +74,8 @@ class Host:
         total = Size(1)
         for extent in shape:
             total *= Size(self.term(extent))
-        return self.let(total, "count")
+        # No array has more, and a kernel could not be given the number. Allocating for so many is what fails.
+        return self.let(total.at_most(2**62) if total.known else total, "count")
 
     def allocate(self, nbytes: Size, hint: str) -> str:
         self.steps.append(plan.Allocate(name := self.names.fresh(hint), nbytes.term))

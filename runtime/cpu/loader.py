@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.typing import NDArray
 
-from soac.ir.errors import OutOfMemory
+from soac.ir.errors import DeviceError, OutOfMemory
 from soac.runtime.cpu.machine import machine
 from soac.runtime.cpu.state import Kind, Program, Stop
 from soac.runtime.native.code import HostCode
@@ -62,6 +62,8 @@ def _raise(program: CompiledProgram, record: bytes) -> NoReturn:
     if position == Stop.NO_MEMORY:
         amount = f"{nbytes:,} bytes" if 0 <= nbytes < 2**63 - 1 else "2^63 bytes or more"
         raise OutOfMemory(f"cannot allocate {amount} on the cpu, in {program.name}")
+    if position == Stop.FORKED:
+        raise DeviceError(f"a signal handler forked during {program.name}, which only the parent can finish")
     raise program.sites[position - 1].exception(record[8:])
 
 

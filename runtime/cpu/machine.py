@@ -16,8 +16,8 @@ from soac.runtime.native.code import HostCode, Processor, toolchain
 from soac.runtime.profiling import ACTIVE
 
 _FASTCALL = 0x80
-_NUMPY_TABLE = {"array_type": 2, "new_scalar": 60, "new_array": 94, "set_base": 282}
-"""In NumPy's C interface: `PyArray_Type`, `PyArray_Scalar`, `PyArray_NewFromDescr` and `PyArray_SetBaseObject`."""
+_NUMPY_TABLE = {"array_type": 2, "new_scalar": 60, "new_array": 94}
+"""In NumPy's C interface: `PyArray_Type`, `PyArray_Scalar` and `PyArray_NewFromDescr`."""
 
 # Two threads that both missed the cache would each make a machine, and one would be freed while in use.
 _LOCK = threading.Lock()
@@ -25,6 +25,15 @@ _LOCK = threading.Lock()
 
 class _MethodDef(ctypes.Structure):
     _fields_ = (("name", ctypes.c_char_p), ("code", ctypes.c_void_p), ("flags", ctypes.c_int), ("doc", ctypes.c_char_p))
+
+
+class _MemoryHandler(ctypes.Structure):
+    _fields_ = (
+        ("name", ctypes.c_char * 127),
+        ("version", ctypes.c_uint8),
+        ("context", ctypes.c_void_p),
+        ("routines", ctypes.c_void_p * 4),
+    )
 
 
 def _python(name: str, result: Any, *params: Any) -> Any:
@@ -38,6 +47,9 @@ def _build() -> bytes:
 
 
 class Machine:
+    _HANDLER_NAME = b"mem_handler"
+    """The capsule keeps only a pointer to it."""
+
     def __init__(self) -> None:
         if os.name != "posix":
             raise DeviceError("the cpu device needs POSIX threads\nhelp: on Windows, use WSL")
@@ -45,6 +57,10 @@ class Machine:
         self._code = code = HostCode(cached(["cpu", toolchain(), repr(Processor.host())], _build))
         self.services = {SERVICE_PREFIX + name: code.address(name) for name in SERVICES}
         self.team, self.heap = Team(threads=threads, work=code.address("work")), Heap(limit=pool_bytes)
+        routines = [code.address(f"array_{name}") for name in ("malloc", "calloc", "realloc", "free")]
+        self._handler = _MemoryHandler(b"soac", 1, ctypes.addressof(self.heap), tuple(routines))
+        new_capsule = _python("PyCapsule_New", ctypes.py_object, ctypes.c_void_p, ctypes.c_char_p, ctypes.c_void_p)
+        self._handler_capsule = new_capsule(ctypes.addressof(self._handler), self._HANDLER_NAME, None)
         capsule = import_module("numpy._core._multiarray_umath")._ARRAY_API
         table = _python("PyCapsule_GetPointer", ctypes.POINTER(ctypes.c_int64), ctypes.py_object, ctypes.c_char_p)
         self.host = Host(
@@ -53,7 +69,8 @@ class Machine:
             cache_bytes=limits.cache_bytes(),
             active_profile=id(ACTIVE),
             none=id(None),
-            drop_result=code.address("drop_result"),
+            memory_handler=id(self._handler_capsule),
+            main_thread=threading.main_thread().ident,
             **{name: table(capsule, None)[position] for name, position in _NUMPY_TABLE.items()},
         )
         self._entry = _MethodDef(b"compiled", code.address("enter"), _FASTCALL, None)
@@ -72,8 +89,9 @@ class Machine:
         threads, work = self.team.threads, self.team.work
         ctypes.memset(ctypes.addressof(self.team), 0, ctypes.sizeof(Team))
         self.team.threads, self.team.work = threads, work
+        self.host.main_thread, self.host.forks = threading.get_ident(), self.host.forks + 1
         if self.heap.lock:
-            self.heap.idle = self.heap.idle_bytes = self.heap.lock = 0
+            self.heap.idle = self.heap.lock = 0
 
 
 _machine = functools.cache(Machine)

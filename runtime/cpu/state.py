@@ -47,6 +47,24 @@ class Stop(IntEnum):
     """Python has an exception set."""
     NO_MEMORY = -2
     """The next word holds the bytes that were asked for."""
+    FORKED = -3
+    """A signal handler forked, and this is the child."""
+
+
+@record
+class NumPyArray(Record):
+    """What follows an array's object header. NumPy's own inline functions read these, so they stay where they are."""
+
+    data: int
+    rank: int
+    shape: Array[int]
+    strides: Array[int]
+    base: int
+    dtype: int
+    flags: int
+    weak_references: int
+    buffer_info: int
+    memory_handler: int
 
 
 @record
@@ -55,7 +73,6 @@ class Heap(Record):
 
     lock: int
     idle: int
-    idle_bytes: int
     limit: int
 
 
@@ -115,13 +132,16 @@ class Host(Record):
     team: Team
     heap: Heap
     cache_bytes: int
+    main_thread: int
+    """The only one on which Python runs signal handlers."""
+    forks: int
+    """How many times an ancestor of this process has forked since it made this record."""
     active_profile: int
     none: int
-    drop_result: int
+    memory_handler: int
     array_type: int
     new_array: int
     new_scalar: int
-    set_base: int
 
 
 @record
@@ -154,7 +174,7 @@ class Call(Record):
     held_bytes: int
     peak_bytes: int
     caller: int
-    """The thread that may run Python's signal handlers."""
+    forks: int
     python_thread: int
     """Its state, while the GIL is released."""
     next_check: int

@@ -65,8 +65,10 @@ class Processor:
         """Code for another processor would end this process at its first strange instruction."""
         host = Processor.host()
         missing = [x[1:] for x in self.features.split(",") if x.startswith("+") and not host.has(x[1:])]
-        if missing or self.triple != host.triple:
-            raise DeviceError(f"this {host.model} cannot run code for {', '.join(missing) or self.triple}")
+        if self.triple != host.triple or self.model not in (host.model, "generic", "x86-64"):
+            missing.append(f"{self.model} on {self.triple}")
+        if missing:
+            raise DeviceError(f"this {host.model} cannot run code for {', '.join(missing)}")
 
     @property
     def is_x86(self) -> bool:

@@ -1,6 +1,6 @@
 """Loads and stores. Consecutive elements move as one vector, and any others by a gather or a scatter.
 
-No access touches an element that no active lane names.
+No access touches memory beyond the first and last elements that active lanes name.
 """
 
 from dataclasses import replace

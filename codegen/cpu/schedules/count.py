@@ -7,7 +7,7 @@ wraps round adds 256 to the destination, atomically, and a second launch adds wh
 from dataclasses import replace
 
 from soac.codegen.cpu.lanes import LANE, rarely
-from soac.codegen.cpu.schedules.sizing import lanes_for, task_length
+from soac.codegen.cpu.schedules.sizing import MOST_LANES, lanes_for, task_length
 from soac.codegen.cpu.schedules.updates import each_update, lanes_for_updates
 from soac.codegen.cpu.task import CpuHost, tasks
 from soac.codegen.host.env import Stored
@@ -18,8 +18,6 @@ from soac.codegen.values import Value
 from soac.ir.errors import Location
 from soac.ir.nodes import Apply, Hist
 from soac.ir.types import U8, Const, element_of
-
-_PADDING = 64
 
 
 def counts(exp: Hist) -> bool:
@@ -34,7 +32,7 @@ def counts(exp: Hist) -> bool:
 
 def count_in_bytes(host: CpuHost, exp: Hist, dest: Stored, parts: Size, location: Location | None) -> None:
     bins, type = host.count(dest.shape), element_of(exp.op.neutral[0])
-    pitch = host.let(bins.ceil_div(_PADDING) * _PADDING, "pitch")
+    pitch = host.let(bins.ceil_div(MOST_LANES) * MOST_LANES, "pitch")  # Whole vectors, which need no mask.
     table = replace(dest, buffer=host.allocate(parts * pitch, "bytes"), element=U8)
 
     with tasks(

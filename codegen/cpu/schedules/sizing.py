@@ -9,7 +9,7 @@ from soac.ir.nodes import Index, Lambda
 from soac.ir.traverse import walk
 from soac.ir.types import Scalar, element_of
 
-_MOST_LANES = 64
+MOST_LANES = 64
 _MOST_CODE = 1024
 """Several registers at a time hide latency and the loop's own cost. This limits their operations, for compile time."""
 
@@ -26,7 +26,7 @@ def lanes_for(host: CpuHost, functions: Sequence[Lambda], most_registers: int = 
     ]
     widest = max((type.size for type in fields(*data)), default=1)
     registers = min(most_registers, _floor_power_of_two(_MOST_CODE // _cost(functions)))
-    return min(_MOST_LANES, host.processor.vector_bytes // widest * registers)
+    return min(MOST_LANES, host.processor.vector_bytes // widest * registers)
 
 
 def task_length(functions: Sequence[Lambda]) -> int:

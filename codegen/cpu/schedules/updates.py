@@ -26,7 +26,7 @@ from soac.compiler.cost import cost
 from soac.ir.nodes import Hist, Index
 from soac.ir.spans import is_whole
 from soac.ir.traverse import operands, walk
-from soac.ir.types import I64, element_of
+from soac.ir.types import I64, U64, element_of
 
 TURNS = 4
 """Neighbouring elements take so many turns, and each turn may have bins of its own."""
@@ -86,9 +86,16 @@ class _Updates:
     def directly(self, first: Exp, last: Exp) -> None:
         """Vectors only look for indices that are outside, which spares each update a branch."""
         k, rows = self.k, self.k.lets([self.row(lit(turn)) for turn in range(TURNS)], "row")
+        bins = k.host.count(self.dest.shape)
 
         def element(index: Exp) -> tuple[Exp, Exp, Value]:
             return locate(k, self.dest, Thread(k, k).call(self.elements.function, [(index,)]))
+
+        def confined(offset: Exp) -> Exp:
+            """An index is read twice. If another thread changes it in between, no more than a bin may be wrong."""
+            if bins.known and bins.known.bit_count() == 1:
+                return offset & (bins.known - 1)
+            return smaller(offset.to(U64), k.size(bins - 1, "last_bin").to(U64)).to(I64)
 
         with k.count(first, last, k.lanes, "start") as start:
             prefetch(k, [k.host.stored[x] for x in self.elements.streamed], start)
@@ -102,7 +109,7 @@ class _Updates:
             with k.otherwise(), k.count(start, start + k.lanes, _STEP, "step") as step:
                 for j in range(_STEP):
                     _, offset, value = element(step + j)
-                    self.update(k.let(rows[j % TURNS] + offset, "slot"), value)
+                    self.update(k.let(rows[j % TURNS] + confined(offset), "slot"), value)
 
     def by_vectors(self, first: Exp, last: Exp) -> None:
         """An element's slot is its row plus its offset, or -1 if it has none."""

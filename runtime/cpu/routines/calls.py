@@ -4,24 +4,13 @@ import ctypes
 from typing import cast
 
 from soac.runtime.cpu.routines import primitives as c
-from soac.runtime.cpu.routines.heap import block_of, hand_over, obtain, recycle, release_all
+from soac.runtime.cpu.routines.heap import release_all
 from soac.runtime.cpu.routines.pauses import enter_python
-from soac.runtime.cpu.state import ALIGNMENT, Block, Call, Host, Kind, Program, Stop
-from soac.runtime.native.words import Array, Record, indirect, pointer_to, record
+from soac.runtime.cpu.routines.results import as_array
+from soac.runtime.cpu.state import Call, Host, Kind, NumPyArray, Program, Stop
+from soac.runtime.native.words import Array, indirect, pointer_to
 
-_run_main, _set_base, _new_scalar, _new_array = indirect(2), indirect(2), indirect(3), indirect(8)
-
-_WRITEABLE = 0x400
-
-
-@record
-class _NumPyArray(Record):
-    """What follows the object's header. NumPy's own inline functions read these, so they are fixed."""
-
-    data: int
-    rank: int
-    shape: Array[int]
-    strides: Array[int]
+_run_main, _new_scalar = indirect(2), indirect(3)
 
 
 def enter(bound: int, arguments: Array[int], count: int) -> int:
@@ -40,6 +29,7 @@ def enter(bound: int, arguments: Array[int], count: int) -> int:
     call.host = program.host
     call.failure = cast(Array[int], pointer_to(words[program.argument_words + 2]))
     call.caller = c.pthread_self()
+    call.forks = program.host.forks
     call.profiled = _is_profiled(program.host)
     results = pointer_to(call.failure[program.failure_words])
     words[program.argument_words] = cast(int, call.failure)
@@ -78,7 +68,7 @@ def _read_arguments(program: Program, arguments: Array[int], words: Array[int]) 
             at += 1
             words[at] = c.imag_bits(argument)
         else:
-            array = cast(_NumPyArray, argument + object.__basicsize__)
+            array = cast(NumPyArray, argument + object.__basicsize__)
             words[at] = array.data
             for axis in range(kind):
                 words[at + 1 + axis] = array.shape[axis]
@@ -121,7 +111,7 @@ def _gather(program: Program, call: Call, results: Array[int]) -> int:
         rank = program.result_ranks[position]
         dtype = program.result_dtypes[position]
         if rank:
-            result = _array(call, block_of(results[at]), dtype, rank, pointer_to(results[at + 1]))
+            result = as_array(call, results[at], dtype, rank, pointer_to(results[at + 1]))
         else:
             result = _new_scalar(results[at], dtype, 0, call.host.new_scalar)
         if not result:
@@ -130,30 +120,3 @@ def _gather(program: Program, call: Call, results: Array[int]) -> int:
         c.set_item(answer, position, result)
         at += 1 + rank
     return answer
-
-
-def _array(call: Call, made: Block, dtype: int, rank: int, shape: int) -> int:
-    """An array that owns a block, through a capsule. A block that is an earlier result too is copied."""
-    host = call.host
-    block = made if hand_over(call, made) else _duplicate(made)
-    if not block:
-        return c.no_memory()
-    owner = c.new_capsule(block, 0, host.drop_result)
-    if not owner:
-        recycle(block)
-        return 0
-    c.incref(dtype)
-    data = cast(int, block) + ALIGNMENT
-    array = _new_array(host.array_type, dtype, rank, shape, 0, data, _WRITEABLE, 0, host.new_array)
-    if array:
-        _set_base(array, owner, host.set_base)
-    else:
-        c.decref(owner)
-    return array
-
-
-def _duplicate(block: Block) -> Block | None:
-    copy = obtain(block.heap, block.size)
-    if copy:
-        c.memcpy(cast(int, copy) + ALIGNMENT, cast(int, block) + ALIGNMENT, block.size)
-    return copy

@@ -3,7 +3,7 @@
 import mmap
 from typing import cast
 
-from soac.runtime.cpu.routines.primitives import capsule_pointer, claim, free, madvise, malloc, sched_yield, store
+from soac.runtime.cpu.routines.primitives import claim, free, madvise, malloc, sched_yield, store
 from soac.runtime.cpu.state import ALIGNMENT, Block, Call, Heap, Link, Stop
 from soac.runtime.native.words import pointer_to
 
@@ -69,11 +69,6 @@ def release_all(call: Call) -> None:
         recycle(block)
 
 
-def drop_result(capsule: int) -> None:
-    """The destructor of the capsule that is a result's `base`."""
-    recycle(cast(Block, capsule_pointer(capsule, 0)))
-
-
 def obtain(heap: Heap, size: int) -> Block | None:
     if size < 0 or size > _LARGEST:
         return None
@@ -95,7 +90,6 @@ def recycle(block: Block) -> None:
     _lock(heap)
     block.next = heap.idle
     heap.idle = cast(int, block)
-    heap.idle_bytes += block.capacity
     store(pointer_to(heap.lock), 0)
     _trim(heap, heap.limit)
 
@@ -123,7 +117,6 @@ def _reuse(heap: Heap, size: int) -> Block | None:
         block = cast(Block, link.to)
     if block:
         link.to = block.next
-        heap.idle_bytes -= block.capacity
     store(pointer_to(heap.lock), 0)
     return block
 
@@ -139,7 +132,6 @@ def _trim(heap: Heap, limit: int) -> None:
         link = cast(Link, pointer_to(cast(Block, link.to).next))
     rest = link.to
     link.to = 0
-    heap.idle_bytes = kept
     store(pointer_to(heap.lock), 0)
     while rest:
         block = cast(Block, rest)

@@ -32,17 +32,25 @@ def enter_python(call: Call) -> None:
 
 
 def should_stop(call: Call) -> int:
-    """Whether the call has failed. The calling thread also runs Python's signal handlers now and then."""
-    if load(call.failure):
-        return True
-    if pthread_self() == call.caller:
+    """Whether the call has failed. If the main thread made it, that also runs Python's signal handlers now and then.
+
+    No other thread takes the GIL before its call ends. At Python's exit that would end it, with its job still open.
+    """
+    if not load(call.failure) and pthread_self() == call.caller:
         leave_python(call)
-        if nanoseconds() > call.next_check:
+        if call.caller == call.host.main_thread and nanoseconds() > call.next_check:
             enter_python(call)
             if check_signals() & C_INT:
                 store(call.failure, Stop.RAISED)
+            elif is_orphan(call):
+                store(call.failure, Stop.FORKED)
             leave_python(call)
     return load(call.failure) != 0
+
+
+def is_orphan(call: Call) -> int:
+    """Whether a signal handler has forked during a call, and this is the child, which has none of its workers."""
+    return call.forks != call.host.forks
 
 
 def back_off(attempt: int) -> int:

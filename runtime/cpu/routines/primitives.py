@@ -39,7 +39,7 @@ def _giving_double(name: str) -> Primitive:
 
 
 malloc, calloc, realloc, free = foreign("malloc", 1), foreign("calloc", 2), foreign("realloc", 2), foreign("free", 1)
-memcpy, madvise = foreign("memcpy", 3), foreign("madvise", 3)
+memcpy, memset, madvise = foreign("memcpy", 3), foreign("memset", 3), foreign("madvise", 3)
 
 sched_yield = foreign("sched_yield", 0)
 pthread_self = foreign("pthread_self", 0)
@@ -62,7 +62,6 @@ new_tuple, tuple_item, set_item = (
     foreign("PyTuple_SetItem", 3),
 )
 new_bytes, new_integer = foreign("PyBytes_FromStringAndSize", 2), foreign("PyLong_FromLongLong", 1)
-new_capsule, capsule_pointer = foreign("PyCapsule_New", 3), foreign("PyCapsule_GetPointer", 2)
 integer_bits = foreign("PyLong_AsUnsignedLongLongMask", 1)
 float_bits = _giving_double("PyFloat_AsDouble")
 real_bits, imag_bits = _giving_double("PyComplex_RealAsDouble"), _giving_double("PyComplex_ImagAsDouble")

@@ -9,7 +9,7 @@ helps with the others. Tasks that wait for their predecessors form one share, an
 
 from typing import cast
 
-from soac.runtime.cpu.routines.pauses import back_off, leave_python, should_stop
+from soac.runtime.cpu.routines.pauses import back_off, is_orphan, leave_python, should_stop
 from soac.runtime.cpu.routines.primitives import (
     C_INT,
     claim,
@@ -103,7 +103,8 @@ def _lead(team: Team, call: Call) -> None:
     _hire(team, helpers)
     _rouse(team, helpers)
     _take_tasks(team, 0)
-    fetch_add(pointer_to(team.round), 1)
+    if not is_orphan(call):
+        fetch_add(pointer_to(team.round), 1)
     attempt = 0
     while load(pointer_to(team.active[0])):
         should_stop(call)
@@ -117,7 +118,9 @@ def _take_tasks(team: Team, me: int) -> None:
         first = team.tasks * share // team.shares
         end = team.tasks * (share + 1) // team.shares
         taken = pointer_to(team.taken[LINE * share])
-        while first + load(taken) < end and not should_stop(call):
+        while first + load(taken) < end:
+            if should_stop(call):
+                return
             task = first + fetch_add(taken, 1)
             if task < end:
                 _run_task(call, team.words, task, team.kernel)

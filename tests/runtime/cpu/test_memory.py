@@ -10,10 +10,30 @@ from compare import same
 
 import soac
 from soac.runtime.cpu.machine import machine
+from soac.runtime.cpu.state import Block
 
 pytestmark = pytest.mark.usefixtures("cpu")
 
 increment = soac.jit(lambda x: x + 1)
+
+
+def idle_bytes():
+    total, address = 0, machine().heap.idle
+    while address:
+        block = Block.from_address(address)
+        total, address = total + block.capacity, block.next
+    return total
+
+
+@pytest.mark.parametrize("n", [0, 5, 100_000])
+def test_a_result_owns_its_memory_as_numpys_own_do(n):
+    result = increment(np.arange(n))
+    result.flags.writeable = False
+    result.flags.writeable = True
+    assert result.base is None
+    for size in (n + 3, 3 * n + 50_000, n):
+        result.resize(size, refcheck=False)
+        same(result, np.append(np.arange(n) + 1, np.zeros(size - n, int)))
 
 
 def test_a_result_is_an_ordinary_array_that_outlives_its_function():
@@ -55,21 +75,21 @@ def test_the_pool_stays_within_its_limit():
     try:
         for n in range(100_000, 900_000, 50_000):
             increment(np.zeros(n))
-            assert heap.idle_bytes <= heap.limit or n == 100_000
-        assert heap.idle_bytes > 0
+            assert idle_bytes() <= heap.limit or n == 100_000
+        assert idle_bytes() > 0
     finally:
         heap.limit = before
 
 
 def test_a_call_that_fails_gives_its_memory_back():
     f = soac.jit(lambda x, i: soac.scan(np.add, 0, x)[i])
-    x, heap = np.zeros(234_567), machine().heap
+    x = np.zeros(234_567)
     f(x, np.array([0]))
-    idle = heap.idle_bytes
+    idle = idle_bytes()
     for _ in range(3):
         with pytest.raises(IndexError):
             f(x, np.array([10**9]))
-    assert heap.idle_bytes == idle
+    assert idle_bytes() == idle
 
 
 def test_calls_leak_no_references():
@@ -91,6 +111,8 @@ def test_calls_leak_no_references():
 def test_too_large_a_result_is_an_error(shape):
     with pytest.raises(soac.OutOfMemory, match="cannot allocate"):
         soac.jit(lambda shape: soac.tabulate(shape, lambda *index: index[0]))(shape)
+    with pytest.raises(soac.OutOfMemory, match="cannot allocate"):
+        soac.jit(lambda x: soac.tabulate(shape, lambda *index: index[0] * x))(1j)
 
 
 def test_strided_arguments_are_not_copied():

@@ -93,6 +93,49 @@ def test_a_forked_child_starts_workers_of_its_own_even_while_the_parent_is_busy(
     assert min(counts) >= threads
 
 
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_child_forked_by_a_signal_handler_is_told_that_it_cannot_finish_the_call(threads):
+    children = []
+
+    def handler(number, frame):
+        children.append(os.fork())
+        if children[0]:
+            raise Stop
+
+    ENDLESS["reduce"](9)
+    before = signal.signal(signal.SIGUSR1, handler)
+    threading.Timer(0.05, os.kill, (os.getpid(), signal.SIGUSR1)).start()
+    status = 1
+    try:
+        ENDLESS["reduce"](2**46)
+    except Stop:
+        assert os.waitpid(children[0], 0)[1] == 0
+    except soac.DeviceError:
+        status = int(not checks_out(400_000))
+    finally:
+        if children == [0]:
+            os._exit(status)
+        signal.signal(signal.SIGUSR1, before)
+
+
+@pytest.mark.parametrize("bins", [8, 9])
+def test_indices_that_change_during_a_histogram_reach_no_other_memory(cpu, bins):
+    f, index = soac.jit(lambda index: soac.hist(np.add, 0, bins, index, 1)), np.zeros(2**17, int)
+    done = threading.Event()
+
+    def meddle():
+        while not done.is_set():
+            index.fill(2**40)
+            index.fill(0)
+
+    f(index)
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(meddle)
+        totals = [f(index).sum() for _ in range(200)]
+        done.set()
+    assert max(totals) <= len(index)
+
+
 def compiles(k):
     return soac.jit(lambda x: np.tanh(x * k), device="cpu")(np.zeros(3)).tolist()
 
