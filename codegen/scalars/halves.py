@@ -12,6 +12,8 @@ from soac.codegen.scalars.rules import Rule
 from soac.ir.types import F32, U16
 
 _SIGN, _MAGNITUDE, _INFINITY, _NAN = 0x8000, 0x7FFF, 0x7C00, 0x7E00
+_TO_THE_OTHER_ZERO = bool(np.signbit(np.nextafter(np.float16(0.0), np.float16(-0.0))))
+"""Whether `nextafter` goes from one zero to the other, as C's does. For this type, that came with NumPy 2.5."""
 
 
 def from_half(bits: Exp) -> Exp:
@@ -44,7 +46,7 @@ def _extreme(greatest: bool, nan_wins: bool) -> Rule:
 def _nextafter(code: Code, a: Exp, b: Exp) -> Exp:
     x, y = code.lets((from_half(a), from_half(b)))
     moved = select(x.eq(0), (b & _SIGN) | 1, select((x < y) ^ (x < 0), a + 1, a - 1))
-    return select(isnan(x) | isnan(y), _NAN, select(x.eq(y), a, moved))
+    return select(isnan(x) | isnan(y), _NAN, select(x.eq(y), b if _TO_THE_OTHER_ZERO else a, moved))
 
 
 def _spacing(code: Code, a: Exp) -> Exp:

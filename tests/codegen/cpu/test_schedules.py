@@ -5,22 +5,11 @@ import functools
 import numpy as np
 import pytest
 from compare import same
+from recurrences import compose, recurrence
 
 import soac
 
 EDGES = sorted({0, 1, 3, 300_007} | {2**p + d for p in (3, 4, 5, 6, 9, 10, 11, 13, 14, 15, 16) for d in (-1, 0, 1)})
-
-
-def compose(f, g):
-    return f[0] * g[0], f[1] * g[0] + g[1]
-
-
-def recurrence(a, b):
-    a, b, reach = a.copy(), b.copy(), 1
-    while reach < len(a):
-        a[reach:], b[reach:] = compose((a[:-reach], b[:-reach]), (a[reach:], b[reach:]))
-        reach *= 2
-    return b
 
 
 @soac.jit

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from compare import same
+from recurrences import compose, recurrence
 
 import soac
 
@@ -10,19 +11,6 @@ import soac
 EDGES = sorted(
     {0, 1, 2, 100_003} | {32 * w * i + d for w in (1, 8) for i in (1, 10, 16, 20, 36, 48) for d in (-1, 0, 1)}
 )
-
-
-def compose(f, g):
-    return f[0] * g[0], f[1] * g[0] + g[1]
-
-
-def recurrence(a, b):
-    """`h = h * a + b` from 0, in wrapping arithmetic, by doubling."""
-    a, b, reach = a.copy(), b.copy(), 1
-    while reach < len(a):
-        a[reach:], b[reach:] = compose((a[:-reach], b[:-reach]), (a[reach:], b[reach:]))
-        reach *= 2
-    return b
 
 
 def odd_pairs(rng, n, dtype=np.uint32):
