@@ -27,6 +27,9 @@ class Vector:
     """Each lane's."""
     count: Exp
     mask: Exp
+    direction: int
+    aligned: bool = False
+    """Whether it is whole, ascends, and starts at a multiple of its length."""
 
     @property
     def whole(self) -> bool:

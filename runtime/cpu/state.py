@@ -17,6 +17,7 @@ SERVICES = (
     "launch",
     "should_stop",
     "await_turn",
+    "pass_turn",
     "arrive",
     "thread_count",
     "cache_bytes",
@@ -184,4 +185,4 @@ class Call(Record):
     log_words: int
     gap: Annotated[Array[int], LINE]
     arrived: Annotated[Array[int], LINE]
-    """How many tasks of the running launch have called `arrive`."""
+    """How many tasks of the running launch have called `arrive`, or how many turns have passed."""

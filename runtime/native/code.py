@@ -48,6 +48,10 @@ class Processor:
     features: str
     """Such as `"+avx2,+fma,-avx512f"`. Only what is listed is relied on when a schedule is chosen."""
 
+    def __post_init__(self) -> None:
+        if wrong := [x for x in self.features.split(",") if x and x[0] not in "+-"]:
+            raise ValueError(f"a processor's feature starts with + or -, which {wrong[0]!r} does not")
+
     @staticmethod
     @functools.cache
     def host() -> Processor:
@@ -68,7 +72,7 @@ class Processor:
         if self.triple != host.triple or self.model not in (host.model, "generic", "x86-64"):
             missing.append(f"{self.model} on {self.triple}")
         if missing:
-            raise DeviceError(f"this {host.model} cannot run code for {', '.join(missing)}")
+            raise DeviceError(f"this {host.model} is not known to run code for {', '.join(missing)}")
 
     @property
     def is_x86(self) -> bool:

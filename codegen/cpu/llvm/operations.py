@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import TypeAlias
 
 from soac.codegen.cpu.llvm.values import Cell, Value, Writer, constant, scalar_type
-from soac.ir.types import BOOL, F32, I64, U16, Scalar
+from soac.ir.types import BOOL, F32, F64, I64, U16, Scalar
 
 Rule: TypeAlias = Callable[..., Value]
 
@@ -40,11 +40,28 @@ def _binary(signed: str, unsigned: str = "", real: str = "") -> Rule:
     return lambda w, type, a, b: w.binary(_by_kind(a, signed, unsigned or signed, real), a, b, type)
 
 
-def _division(signed: str, unsigned: str) -> Rule:
+def _division(remainder: bool) -> Rule:
+    """Vectors have no integer division. A float's is exact once truncated, if its mantissa holds both operands."""
+
+    def in_floats(w: Writer, a: Value, b: Value) -> Value:
+        real = F32 if a.type.size <= 2 else F64
+        ratio = w.binary("fdiv", convert(w, real, a), convert(w, real, b))
+        quotient = w.cast(_by_kind(a, "fptosi", "fptoui"), ratio, a.type)
+        return w.binary("sub", a, w.binary("mul", quotient, b)) if remainder else quotient
+
     def rule(w: Writer, type: Scalar, a: Value, b: Value) -> Value:
-        if w.mask and b.known is None and not (a.uniform and b.uniform):  # An idle lane's divisor may be 0.
-            b = w.select(w.mask, b, constant(1, type))
-        return w.binary(_by_kind(a, signed, unsigned), a, b)
+        opcode = _by_kind(a, "srem", "urem") if remainder else _by_kind(a, "sdiv", "udiv")
+        if b.known is not None or (a.uniform and b.uniform):
+            return w.binary(opcode, a, b)
+        a, b = w.widen(a), w.select(w.active(), b, constant(1, type))  # An idle lane's divisor may be 0.
+        if type.size < 8:
+            return in_floats(w, a, b)
+        x, y = (w.binary("add", operand, constant(2**52 * (type.kind == "i"), type)) for operand in (a, b))
+        large = w.any(w.active(w.binary("icmp uge", w.binary("or", x, y), constant(2**53, type), BOOL)))
+        result = Cell.holding(w, in_floats(w, a, b))
+        with w.only_if(large):
+            result.put(w, w.binary(opcode, a, b))
+        return result.get(w)
 
     return rule
 
@@ -140,8 +157,8 @@ RULES: dict[str, Rule] = {
     **dict.fromkeys(["*", "multiply"], _arithmetic("mul")),
     "divide": _binary("", "", "fdiv"),
     "negate": _negate,
-    "quotient": _division("sdiv", "udiv"),
-    "rest": _division("srem", "urem"),
+    "quotient": _division(remainder=False),
+    "rest": _division(remainder=True),
     "saturating_add": _intrinsic("sadd.sat"),
     "saturating_multiply": _intrinsic("smul.fix.sat", "", "i32 0"),
     "integer_min": _intrinsic("smin", "umin"),

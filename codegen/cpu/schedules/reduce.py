@@ -11,7 +11,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import chain
 
-from soac.codegen.cpu.lanes import LANE, Vector, unzip
+from soac.codegen.cpu.lanes import LANE, Vector
+from soac.codegen.cpu.schedules.rows import outer_axes
 from soac.codegen.cpu.schedules.sizing import fitting, lanes_for, task_length
 from soac.codegen.cpu.schedules.sweep import sweep
 from soac.codegen.cpu.schedules.table import Table
@@ -26,7 +27,7 @@ from soac.codegen.kernel.thread import neutral, operator, place
 from soac.codegen.values import Value, fields
 from soac.ir.errors import Location
 from soac.ir.nodes import Reduce
-from soac.ir.types import I32, I64, Scalar, element_of
+from soac.ir.types import I64, Scalar, element_of
 
 _IN_A_ROW = 32
 """The most values that a lane adds up one after another, which keeps the rounding error near a pairwise sum's."""
@@ -42,26 +43,29 @@ def schedule_reduce(
 ) -> None:
     width, functions = len(exp.op.neutral), [exp.body, exp.op.combine]
     types, count = fields(*map(element_of, exp.op.neutral)), host.count(exp.shape)
-    lanes = lanes_for(host, functions, 4 if exp.op.commutative and len(types) <= 2 else 2)
-    block = lanes * _IN_A_ROW if exp.op.commutative else fitting(_BLOCK_BYTES, types, 2 * lanes)
+    elements = Elements.of(host, exp.body, exp.shape)
+    # The ends of rows leave lanes empty, and a fold in each lane counts on their being filled from the first.
+    any_order = exp.op.commutative and not outer_axes(host, elements)
+    lanes = lanes_for(host, functions, 4 if any_order and len(types) <= 2 else 2)
+    block = lanes * _IN_A_ROW if any_order else fitting(_BLOCK_BYTES, types, 2 * lanes)
     length = min(max(task_length(functions), block), block * _IN_A_ROW)
     shares = host.let(count.ceil_div(length).at_least(1), "shares")
     buffers = [host.allocate((shares + 2 * lanes) * type.size, "totals") for type in types]
-    summary = f"Reduce {length} elements in each task, in {'any' if exp.op.commutative else 'their'} order."
+    summary = f"Reduce {length} elements in each task, in {'any' if any_order else 'their'} order."
 
     with tasks(host, "reduce", shares, lanes, summary, location) as k:
         combine, totals = operator(k, exp.op), Table.in_buffers(k, buffers, types)
         begin, end = k.share(k.size(count, "count"), length)
         outputs = Outputs(k, results[width:], count)
-        share = _Share(k, Elements.of(host, exp.body, exp.shape), width, outputs, combine, types, begin, end)
-        k.set_all(totals[k.number], share.in_any_order(block) if exp.op.commutative else share.in_order(block))
+        share = _Share(k, elements, width, outputs, combine, types, begin, end)
+        k.set_all(totals[k.number], share.in_any_order(block) if any_order else share.in_order(block))
         outputs.finish()
 
         k.comment("The last task to get here finishes the job.")
         k.return_if(k.effect("arrive", I64, hint="earlier") < k.size(shares, "shares") - 1)
         result = k.variables(neutral(k, exp.op), "result")
         with k.when(k.size(count, "count") > 0):
-            k.set_all(result, combine(result, _fold_pairwise(k, combine, totals, k.size(shares, "shares"))))
+            k.set_all(result, combine(result, totals.fold(k, combine, k.size(shares, "shares"))))
         k.set_all([field for x in results[:width] for field in place(k, x, lit(0))], result)
         finish(k, k.lets(result, "total"))
 
@@ -90,11 +94,11 @@ class _Share:
             total.add(rest.value[1:], rest.value[0])
         lanes = Table.on_stack(k, self.types, 2 * k.lanes, "lanes")
         k.set_all(lanes[LANE], total.value[1:])
-        return _fold_pairwise(k, self.combine, lanes, smaller(self.end - self.begin, k.lanes))
+        return lanes.fold(k, self.combine, smaller(self.end - self.begin, k.lanes))
 
     def in_order(self, block: int) -> Value:
         k = self.k
-        total, stage = Fold(k, self.combine, self.types), Table.on_stack(k, self.types, block, "stage")
+        total, stage = Fold(k, self.combine, self.types), Table.on_stack(k, self.types, block + k.lanes, "stage")
         with k.blocks(self.begin, self.end, block) as (first, last):
             self._sweep(first, last, lambda vector, value: k.set_all(stage[vector.start - first + LANE], value))
             ahead, inputs = k.variable(last, "ahead"), [k.host.stored[x] for x in self.elements.streamed]
@@ -103,7 +107,7 @@ class _Share:
                 prefetch(k, inputs, ahead)
                 k.set(ahead, ahead + k.lanes)
 
-            total.add(_fold_pairwise(k, self.combine, stage, last - first, fetch_next_block))
+            total.add(stage.fold(k, self.combine, last - first, fetch_next_block))
         return total.value[1:]
 
     def _sweep(self, first: Exp, last: Exp, take: Callable[[Vector, Value], None]) -> None:
@@ -112,26 +116,3 @@ class _Share:
             take(vector, tuple(chain(*results[: self.width])))
 
         sweep(self.k, self.elements, first, last, consume)
-
-
-def _fold_pairwise(
-    k: Task, combine: Combine, table: Table, count: Exp, meanwhile: Callable[[], None] = lambda: None
-) -> Value:
-    """Fold a table's first rows, in order and in place. It must have room for a whole number of pairs of vectors.
-
-    `meanwhile` runs about once for each vector of rows.
-    """
-    remaining = k.variable(count, "remaining")
-    with k.loop():
-        k.break_if(remaining <= 1)
-        pairs = k.let(remaining // 2, "pairs")
-        k.set(remaining, remaining - pairs)
-        with k.count(0, remaining, k.lanes, "pair") as pair:
-            meanwhile()
-            low, high = (k.lets(table[2 * pair + half + LANE], "half") for half in (0, k.lanes))
-            lefts, rights = zip(*map(unzip, low, high), strict=True)
-            folded = k.variables(lefts, "folded")
-            with k.when(LANE.to(I32) < smaller(pairs - pair, k.lanes).to(I32)):
-                k.set_all(folded, combine(folded, rights))
-            k.set_all(table[pair + LANE], folded)
-    return k.lets(table[0], "total")

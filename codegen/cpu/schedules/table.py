@@ -1,11 +1,14 @@
 """Rows of fields in memory, with an array for each field, so that a vector of rows moves without shuffles."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from soac.codegen.cpu.lanes import LANE, unzip
 from soac.codegen.cpu.task import Task
-from soac.codegen.imp import Load, Memory, Operand
-from soac.ir.types import Scalar
+from soac.codegen.imp import Exp, Load, Memory, Operand, smaller
+from soac.codegen.kernel.operators import Combine
+from soac.codegen.values import Value
+from soac.ir.types import I32, Scalar
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,3 +26,23 @@ class Table:
 
     def __getitem__(self, row: Operand) -> tuple[Load, ...]:
         return tuple(column[row] for column in self.columns)
+
+    def fold(self, k: Task, combine: Combine, count: Exp, meanwhile: Callable[[], None] = lambda: None) -> Value:
+        """Fold the first rows pairwise, in order and in place. There must be room for whole pairs of vectors.
+
+        `meanwhile` runs about once for each vector of rows.
+        """
+        remaining = k.variable(count, "remaining")
+        with k.loop():
+            k.break_if(remaining <= 1)
+            pairs = k.let(remaining // 2, "pairs")
+            k.set(remaining, remaining - pairs)
+            with k.count(0, remaining, k.lanes, "pair") as pair:
+                meanwhile()
+                low, high = (k.lets(self[2 * pair + half + LANE], "half") for half in (0, k.lanes))
+                lefts, rights = zip(*map(unzip, low, high), strict=True)
+                folded = k.variables(lefts, "folded")
+                with k.when(LANE.to(I32) < smaller(pairs - pair, k.lanes).to(I32)):
+                    k.set_all(folded, combine(folded, rights))
+                k.set_all(self[pair + LANE], folded)
+        return k.lets(self[0], "total")

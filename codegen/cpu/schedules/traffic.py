@@ -36,25 +36,25 @@ def prefetch(k: Task, arrays: Sequence[Stored], index: Exp, direction: int = 1, 
 class Outputs:
     """The dense arrays that a kernel fills."""
 
-    def __init__(self, k: Task, arrays: Sequence[Stored], count: Size, *, reverse: bool = False) -> None:
-        self._k, self._arrays, self._reverse = k, arrays, reverse
+    def __init__(self, k: Task, arrays: Sequence[Stored], count: Size) -> None:
+        self._k, self._arrays = k, arrays
         large = Size(plan.CacheBytes()) <= count * sum(x.element.size for x in arrays)
         streaming = large & (Size(_STREAMING_THREADS) <= k.host.threads)
-        self._streaming = FALSE if reverse or not arrays else k.size(streaming, "streaming", BOOL)
+        self._streaming = k.size(streaming, "streaming", BOOL) if arrays else FALSE
 
     def write(self, vector: Vector, values: Sequence[Value]) -> None:
-        k = self._k
-        with k.when(~self._streaming if vector.whole else FALSE):
-            prefetch(k, self._arrays, vector.origin, -1 if self._reverse else 1, write=True)
+        k, streaming = self._k, self._streaming if vector.aligned else FALSE
+        with k.when(~streaming if vector.whole else FALSE):
+            prefetch(k, self._arrays, vector.origin, vector.direction, write=True)
         for array, value in zip(self._arrays, values, strict=True):
-            if not vector.whole or self._reverse:
+            if not vector.whole or vector.direction < 0:
                 with k.when(vector.mask):
                     k.set_all(place(k, array, vector.index), value)
                 continue
             first, *_ = place(k, array, vector.start)
             parts = k.lets(interleave(*value) if len(value) == 2 else value)
             places = [first.memory[first.index + j * k.lanes + LANE] for j in range(len(parts))]
-            with k.when(self._streaming):
+            with k.when(streaming):
                 for target, part in zip(places, parts, strict=True):
                     k.do("store_streaming", target.memory, target.index, part)
             with k.otherwise():

@@ -127,7 +127,7 @@ class _Updates:
             slot, *value = waiting[lane]
             self.update(k.let(slot, "slot"), tuple(value))
 
-        def make_updates() -> None:
+        def make_updates(start: Exp) -> None:
             with k.when(gaps):
                 k.comment("Close the gaps with no branch, which could not be predicted.")
                 kept = k.variable(lit(0), "kept")

@@ -3,7 +3,7 @@
 import mmap
 from typing import cast
 
-from soac.runtime.cpu.routines.primitives import claim, free, madvise, malloc, sched_yield, store
+from soac.runtime.cpu.routines.primitives import exchange_if, free, madvise, malloc, sched_yield, store
 from soac.runtime.cpu.state import ALIGNMENT, Block, Call, Heap, Link, Stop
 from soac.runtime.native.words import pointer_to
 
@@ -140,5 +140,5 @@ def _trim(heap: Heap, limit: int) -> None:
 
 
 def _lock(heap: Heap) -> None:
-    while not claim(pointer_to(heap.lock), 1):
+    while not exchange_if(pointer_to(heap.lock), 0, 1):
         sched_yield()

@@ -10,13 +10,13 @@ _AT = "%p = inttoptr i64 %a to ptr; "
 load = Primitive("load", 1, _AT + "%r = load atomic i64, ptr %p seq_cst, align 8; ret i64 %r")
 store = Primitive("store", 2, _AT + "store atomic i64 %b, ptr %p seq_cst, align 8; ret i64 0")
 fetch_add = Primitive("fetch_add", 2, _AT + "%r = atomicrmw add ptr %p, i64 %b seq_cst; ret i64 %r")
-claim = Primitive(
-    "claim",
-    2,
-    _AT + "%x = cmpxchg ptr %p, i64 0, i64 %b seq_cst seq_cst; %won = extractvalue {i64, i1} %x, 1; "
+exchange_if = Primitive(
+    "exchange_if",
+    3,
+    _AT + "%x = cmpxchg ptr %p, i64 %b, i64 %c seq_cst seq_cst; %won = extractvalue {i64, i1} %x, 1; "
     "%r = zext i1 %won to i64; ret i64 %r",
 )
-"""Store a value where there is a zero, and say whether there was one."""
+"""Replace one value by another if it is there, and say whether it was."""
 
 relax = (
     Primitive("relax", 0, "call void @llvm.x86.sse2.pause(); ret i64 0", "declare void @llvm.x86.sse2.pause()")

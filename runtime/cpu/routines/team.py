@@ -12,11 +12,11 @@ from typing import cast
 from soac.runtime.cpu.routines.pauses import back_off, is_orphan, leave_python, should_stop
 from soac.runtime.cpu.routines.primitives import (
     C_INT,
-    claim,
     cond_broadcast,
     cond_init,
     cond_signal,
     cond_wait,
+    exchange_if,
     fetch_add,
     load,
     mutex_init,
@@ -26,6 +26,7 @@ from soac.runtime.cpu.routines.primitives import (
     pthread_create,
     pthread_detach,
     realloc,
+    relax,
     store,
 )
 from soac.runtime.cpu.state import LINE, Call, Team
@@ -35,6 +36,8 @@ _run_task = indirect(3)
 
 _AWAKE = 200_000
 """For how many nanoseconds a worker looks for the next job before it sleeps."""
+_PATIENCE = 100_000
+"""After so many nanoseconds, a task that is awaited has probably lost its core."""
 
 
 def launch(call: Call, position: int, kernel: int, words: int, tasks: int, in_order: int) -> int:
@@ -44,7 +47,7 @@ def launch(call: Call, position: int, kernel: int, words: int, tasks: int, in_or
     call.arrived[0] = 0
     if tasks == 1:
         _run_task(call, words, 0, kernel)
-    elif tasks and team.threads > 1 and claim(pointer_to(team.busy), 1):
+    elif tasks and team.threads > 1 and exchange_if(pointer_to(team.busy), 0, 1):
         leave_python(call)
         team.call = cast(int, call)
         team.kernel = kernel
@@ -72,14 +75,23 @@ def arrive(call: Call) -> int:
     return fetch_add(pointer_to(call.arrived[0]), 1)
 
 
-def await_turn(call: Call, task: int) -> int:
-    """Wait until every earlier task has arrived, and say whether the call has failed instead."""
-    attempt = 0
-    while load(pointer_to(call.arrived[0])) < task:
+def await_turn(call: Call, share: int) -> int:
+    """Wait for a share's turn or a later one, but only while turns keep passing. Give the turn, or -1 on a failure."""
+    turn = load(pointer_to(call.arrived[0]))
+    deadline = nanoseconds() + _PATIENCE if turn < share else 0
+    while turn < share and nanoseconds() < deadline:
         if load(call.failure):
-            return True
-        attempt = back_off(attempt)
-    return False
+            return -1
+        relax()
+        if load(pointer_to(call.arrived[0])) > turn:
+            turn = load(pointer_to(call.arrived[0]))
+            deadline = nanoseconds() + _PATIENCE
+    return turn
+
+
+def pass_turn(call: Call, share: int) -> None:
+    """Of several tasks that have done one share's part, the first counts."""
+    exchange_if(pointer_to(call.arrived[0]), share, share + 1)
 
 
 def work(team: Team) -> None:

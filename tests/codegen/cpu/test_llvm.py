@@ -77,6 +77,8 @@ def test_code_for_a_processor_that_this_one_is_not_is_refused():
     other = Processor(HOST.triple, HOST.model, "+no-such-feature")
     with pytest.raises(soac.DeviceError, match="no-such-feature"):
         soac.jit(lambda x: x + 1, device="cpu", processor=other)(np.ones(3))
+    with pytest.raises(ValueError, match="'avx2'"):
+        Processor(HOST.triple, "x86-64", "avx2")
 
 
 def test_no_multiplication_is_fused_with_an_addition(cpu, rng):

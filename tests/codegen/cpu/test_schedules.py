@@ -181,6 +181,52 @@ def test_rows_of_every_length_find_their_indices(cpu, columns):
 indices = soac.jit(lambda *shape: soac.tabulate(shape, lambda i, j, k: (i, j, k)))
 
 
+def shifted_images(m, w):
+    return m[1:] - m[:-1], m[::-1] + 1, m[:, 1:] - m[:, :-1], m[:, :, 1:] * 2, m * w, m[2:, ::-1] + m[1, 1]
+
+
+images = [soac.jit(lambda m, w, j=j: shifted_images(m, w)[j]) for j in range(6)]
+
+
+@pytest.mark.parametrize("shape", [(9, 700, 3), (700, 9, 1), (3, 2, 70), (3, 2, 0)])
+def test_axes_run_together_only_where_memory_does(cpu, rng, shape):
+    whole = rng.integers(0, 256, np.add(shape, 2), dtype=np.uint8)
+    for m in whole[1:-1, 1:-1, 1:-1].copy(), whole[1:-1, 1:-1, 1:-1]:
+        same([f(m, m[0, 0]) for f in images], shifted_images(m, m[0, 0]))
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.uint16, np.int32, np.uint32, np.int64, np.uint64])
+def test_division_by_way_of_floats_is_exact(cpu, rng, dtype):
+    """Just below a multiple of the divisor, a rounded quotient would be one too high."""
+    top, f = min(np.iinfo(dtype).max, 2**52 - 1), soac.jit(lambda a, b: (a // b, a % b))
+    b = np.maximum(rng.integers(1, top, 4000, endpoint=True) >> rng.integers(0, top.bit_length(), 4000), 1)
+    a, b = (top // b * b - rng.integers(0, 2, 4000)).astype(dtype), b.astype(dtype)
+    for x in a, -a, a * dtype(2) + dtype(1), a * dtype(4) + dtype(1):
+        same(f(x, b), (x // b, x % b))
+
+
+@pytest.mark.parametrize(("exclusive", "reverse"), [(False, False), (True, False), (True, True)])
+def test_a_scan_that_multiplies_floats_at_every_length(threads, rng, exclusive, reverse):
+    order = slice(None, None, -1 if reverse else 1)
+    for n in EDGES:
+        a, b = rng.choice([-1.0, 1.0], n), rng.integers(-9, 9, n).astype(float)
+        h = np.append(0, recurrence(a[order], b[order]))
+        same(float_recurrence(a, b, exclusive, reverse), (h[:-1] if exclusive else h[1:])[order])
+
+
+@soac.jit(static_argnames=["exclusive", "reverse"])
+def float_recurrence(a, b, exclusive, reverse):
+    op = (lambda f, g: compose(g, f)) if reverse else compose
+    return soac.scan(op, (1, 0), (a, b), exclusive=exclusive, reverse=reverse)[1]
+
+
+def test_a_scan_is_right_when_tasks_take_over_from_a_slow_one(threads):
+    """Sines of huge numbers, in every fifth stretch, take far longer than a task will wait."""
+    x = np.where(np.arange(400_000) // 8192 % 5 == 0, 1e300, 1.0)
+    f = soac.jit(lambda x: soac.scan(np.add, 0, (np.sin(x) * 99).astype(int) + soac.iota(len(x))))
+    same(f(x), ((np.sin(x) * 99).astype(int) + np.arange(len(x))).cumsum())
+
+
 def test_results_past_the_size_of_the_cache_are_right(threads, rng):
     from soac.runtime.cpu.machine import machine
 
