@@ -46,9 +46,9 @@ def rarely(condition: Exp) -> Exp:
     return Op("rarely", (condition,), BOOL)
 
 
-def opaque(x: Exp) -> Exp:
-    """A uniform integer of which the optimiser is to know nothing."""
-    return Op("opaque", (x,), x.type)
+def lanes_from(first: int) -> Exp:
+    """`LANE >= first`, as a mask that is to be made once and used often."""
+    return Op("lanes_from", (LANE, lit(first)), BOOL)
 
 
 def lane_value(x: Exp, lane: Operand) -> Exp:

@@ -146,6 +146,16 @@ def _shuffle(source: Callable[[int, int], int]) -> Rule:
     return lambda w, _, a, b: w.shuffle(a, b, (source(lane, w.lanes) for lane in range(w.lanes)))
 
 
+def _lanes_from(w: Writer, _: Scalar, lane: Value, first: Value) -> Value:
+    """LLVM makes a constant mask into shuffles. Where operations take a mask for free, it is better not told."""
+    if not w.processor.has("avx512bw"):
+        return w.binary("icmp sge", lane, first, BOOL)
+    bits = w.let(f'call i64 asm "", "=r,0"(i64 {-1 << int(first.text)}) memory(none)')
+    if w.lanes < 64:
+        bits = w.let(f"trunc i64 {bits} to i{w.lanes}")
+    return w.value(f"bitcast i{w.lanes} {bits} to {w.type(BOOL, True)}", BOOL, vector=True)
+
+
 def _shift_up(w: Writer, _: Scalar, x: Value, distance: Value) -> Value:
     by = int(distance.text)
     return w.shuffle(x, x, (lane - by if lane >= by else lane for lane in range(w.lanes)))
@@ -183,7 +193,7 @@ RULES: dict[str, Rule] = {
     "fmin": _extreme("olt"),
     "fmax": _extreme("ogt"),
     "rarely": lambda w, _, x: w.intrinsic("expect", x, constant(False, BOOL)),
-    "opaque": lambda w, type, x: w.value(f'call {scalar_type(type)} asm "", "=r,0"({w.typed(x)}) memory(none)', type),
+    "lanes_from": _lanes_from,
     "lane": lambda w, _: Value("0", I64, step=constant(1)),
     "any": lambda w, _, x: x if x.uniform else w.any(w.active(x)),
     "lane_value": lambda w, _, x, lane: w.extract(x, lane),

@@ -6,9 +6,9 @@ and arithmetic on whole dense arrays has one row.
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import reduce
 from operator import mul
-from typing import NamedTuple
 
 from soac.codegen.cpu.task import Task
 from soac.codegen.host.env import Host
@@ -20,7 +20,8 @@ from soac.ir.traverse import lambdas, operands, walk
 from soac.ir.types import Atom, shape_of
 
 
-class Step(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Step:
     """At most a vector of elements, from position `start` on."""
 
     start: Exp

@@ -1,14 +1,14 @@
 """Ways to scan a task's share into its stage, as if nothing came before it."""
 
-from soac.codegen.cpu.lanes import LANE, Vector, lane_value, opaque, shift_up
+from soac.codegen.cpu.lanes import LANE, Vector, lane_value, lanes_from, shift_up
 from soac.codegen.cpu.schedules.table import Table
 from soac.codegen.cpu.task import Task
-from soac.codegen.imp import Exp, ceil_div, lit, smaller
+from soac.codegen.imp import Exp, Ref, ceil_div
 from soac.codegen.kernel.operators import Combine
 from soac.codegen.values import Value
 from soac.ir.nodes import Apply, Index, Monoid
 from soac.ir.traverse import walk
-from soac.ir.types import I32, element_of
+from soac.ir.types import element_of
 
 _DIVISIONS = {"floor_divide", "remainder", "fmod", "gcd", "lcm"}
 
@@ -20,7 +20,7 @@ class Scanner:
     """Whether each vector is scanned from its own start, and not from the share's."""
 
     def __init__(self, k: Task, combine: Combine, folds: Table, length: int) -> None:
-        self.k, self.combine, self.folds, self.length = k, combine, folds, length
+        self.k, self.combine, self.folds = k, combine, folds
 
     def take(self, vector: Vector, value: Value, begin: Exp) -> Value:
         """What to put on the stage for some elements."""
@@ -35,8 +35,43 @@ class Scanner:
         return total
 
 
-class _ByVectors(Scanner):
-    """Scans each vector alone, by doubling (Hillis and Steele), and folds their totals pairwise.
+class _InLanes(Scanner):
+    def __init__(self, k: Task, combine: Combine, folds: Table, length: int) -> None:
+        super().__init__(k, combine, folds, length)
+        distances = (1 << step for step in range(k.lanes.bit_length() - 1))
+        self._reached = {distance: k.let(lanes_from(distance), "reached") for distance in distances}
+
+    def scan(self, vector: Vector, value: Value) -> tuple[Ref, ...]:
+        """One vector alone, by doubling (Hillis and Steele)."""
+        k, running = self.k, self.k.variables(value, "running")
+        for distance, reached in self._reached.items():
+            earlier = k.lets([shift_up(x, distance) for x in running], "earlier")
+            with k.when(vector.mask & reached):
+                k.set_all(running, self.combine(earlier, running))
+        return running
+
+
+class _WithCarry(_InLanes):
+    """Goes on from the vector before. A sum then stays small until the one prefix is added, and so loses little."""
+
+    def __init__(self, k: Task, combine: Combine, folds: Table, length: int) -> None:
+        super().__init__(k, combine, folds, length)
+        # Any varying start will do. It keeps the carry in every lane, from which it need not be broadcast.
+        self._carry = k.variables([LANE.to(column.element) for column in folds.columns], "carry")
+
+    def take(self, vector: Vector, value: Value, begin: Exp) -> Value:
+        k, running = self.k, self.scan(vector, value)
+        with k.when(vector.start > begin), k.when(vector.mask):
+            k.set_all(running, self.combine(self._carry, running))
+        k.set_all(self._carry, [lane_value(x, vector.count - 1) for x in running])
+        return running
+
+    def finish(self, first: Exp, last: Exp) -> Value:
+        return self.k.lets([lane_value(x, 0) for x in self._carry], "total")
+
+
+class _ByVectors(_InLanes):
+    """Leaves each vector to itself, and folds their totals pairwise.
 
     A running product of factors a little below 1 would settle on a subnormal, on which arithmetic is many times slower.
     """
@@ -45,48 +80,15 @@ class _ByVectors(Scanner):
 
     def __init__(self, k: Task, combine: Combine, folds: Table, length: int) -> None:
         super().__init__(k, combine, folds, length)
-        # LLVM makes a constant mask into shuffles, which is a loss where an operation takes a mask for free.
-        hide = opaque if k.host.processor.has("avx512bw") else lambda x: x
-        distances = (1 << step for step in range(k.lanes.bit_length() - 1))
-        self._reached = {d: k.let(LANE.to(I32) >= hide(lit(d, I32)), "reached") for d in distances}
+        self._totals = Table.on_stack(k, [x.element for x in folds.columns], length // k.lanes + 2 * k.lanes, "totals")
 
     def take(self, vector: Vector, value: Value, begin: Exp) -> Value:
-        k, running = self.k, self.k.variables(value, "running")
-        for distance, reached in self._reached.items():
-            earlier = k.lets([shift_up(x, distance) for x in running], "earlier")
-            with k.when(vector.mask & reached):
-                k.set_all(running, self.combine(earlier, running))
+        k, running = self.k, self.scan(vector, value)
+        k.set_all(self._totals[(vector.start - begin) // k.lanes], [lane_value(x, vector.count - 1) for x in running])
         return running
 
     def finish(self, first: Exp, last: Exp) -> Value:
-        k, types = self.k, [column.element for column in self.folds.columns]
-        totals = Table.on_stack(k, types, self.length // k.lanes + 2 * k.lanes, "totals")
-        vectors = k.let(ceil_div(last - first, k.lanes), "vectors")
-        with k.count(0, vectors, k.lanes, "vector") as vector:
-            ends = k.let(smaller(first + (vector + LANE + 1) * k.lanes, last) - 1, "ends")
-            k.set_all(totals[vector + LANE], self.folds[ends])
-        return totals.fold(k, self.combine, vectors)
-
-
-class _WithCarry(_ByVectors):
-    """Goes on from the vector before. A sum then stays small until the one prefix is added, and so loses less."""
-
-    restarts = False
-
-    def __init__(self, k: Task, combine: Combine, folds: Table, length: int) -> None:
-        super().__init__(k, combine, folds, length)
-        # Any varying start will do. It keeps the carry in every lane, from which it need not be broadcast.
-        self._carry = k.variables([LANE.to(column.element) for column in folds.columns], "carry")
-
-    def take(self, vector: Vector, value: Value, begin: Exp) -> Value:
-        k, running = self.k, self.k.variables(super().take(vector, value, begin), "carried")
-        with k.when(vector.start > begin), k.when(vector.mask):
-            k.set_all(running, self.combine(self._carry, running))
-        k.set_all(self._carry, [lane_value(x, vector.count - 1) for x in running])
-        return running
-
-    def finish(self, first: Exp, last: Exp) -> Value:
-        return self.k.lets([lane_value(x, 0) for x in self._carry], "total")
+        return self._totals.fold(self.k, self.combine, ceil_div(last - first, self.k.lanes))
 
 
 def scanner_for(op: Monoid) -> type[Scanner]:
