@@ -11,7 +11,7 @@ from itertools import chain
 
 from soac.codegen.cpu.lanes import LANE, Vector, any_lane, rarely
 from soac.codegen.cpu.schedules.choice import deciding_field
-from soac.codegen.cpu.schedules.sizing import lanes_for, task_length
+from soac.codegen.cpu.schedules.sizing import MOST_LANES, lanes_for, task_length
 from soac.codegen.cpu.schedules.sweep import sweep
 from soac.codegen.cpu.schedules.table import Table
 from soac.codegen.cpu.schedules.traffic import prefetch
@@ -37,7 +37,8 @@ _LIGHT = 6
 
 
 def lanes_for_updates(host: CpuHost, exp: Hist) -> int:
-    return max(lanes_for(host, [exp.body], 4), _STEP)
+    """Elements that are merely read go a whole cache line at a time, even if they are bytes."""
+    return MOST_LANES if _is_light(exp) else max(lanes_for(host, [exp.body], 4), _STEP)
 
 
 def each_update(
