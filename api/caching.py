@@ -44,11 +44,11 @@ def gpu_code(lowered: Lowered) -> tuple[CompiledProgram, Fetch]:
 
 def cpu_code(lowered: Lowered) -> tuple[CompiledProgram, bytes]:
     """A program's plan, and its object code."""
-    from soac.runtime.native.code import Processor, toolchain
+    from soac.runtime.native.code import toolchain
 
     if lowered.processor:
         lowered.processor.require_here()
-    what = ["cpu", toolchain(), repr(lowered.processor or Processor.host())]
+    what = ["cpu", toolchain(lowered.processor)]
     return remembered(lowered, what, lambda: (lowered.for_cpu.program, lowered.for_cpu.code))
 
 

@@ -36,9 +36,11 @@ def require_same_request(guards: Guards) -> None:
     """
     chosen, encoded = _CHOSEN.get(), getattr(os.environ, "_data", None)
     guards.require(f"{guards.constant(_CHOSEN.get)}() == {chosen!r}")
-    if chosen is None and encoded is None:
+    if chosen is not None:
+        return
+    if encoded is None:
         guards.require(f"{guards.constant(requested)}() == {requested()!r}")
-    elif chosen is None and encoded is not None:
+    else:
         name = os.environ.encodekey(_VARIABLE)
         guards.require(f"{guards.constant(encoded)}.get({name!r}) == {encoded.get(name)!r}")
 

@@ -9,7 +9,6 @@ from soac.codegen.cpu.llvm.module import module_text
 from soac.codegen.cpu.schedules import SCHEDULES
 from soac.codegen.cpu.task import CpuHost
 from soac.codegen.lower import lower
-from soac.codegen.printer import Printer
 from soac.ir.nodes import Program
 from soac.runtime.native.code import Effort, Processor, object_code, optimised
 
@@ -24,10 +23,6 @@ class GeneratedForCpu:
         self._processor, self._main = processor, HostFunction(plan)
         self.program = replace(plan, sites=tuple(self._main.sites))
         self._kernels = [function for _, function in host.kernels]
-
-    @property
-    def imp(self) -> str:
-        return "\n".join(map(Printer().function, [*self._kernels, self._main.function]))
 
     @cached_property
     def llvm(self) -> str:

@@ -24,7 +24,7 @@ from soac.codegen.kernel.elements import Elements
 from soac.codegen.kernel.loops import group_loop, thread_kernel
 from soac.codegen.kernel.operators import Fold
 from soac.codegen.kernel.packing import same_bits
-from soac.codegen.kernel.thread import locate, neutral, operator, place
+from soac.codegen.kernel.thread import locate, neutral, operator, places
 from soac.codegen.values import Value
 from soac.ir.errors import Location
 from soac.ir.nodes import Hist
@@ -95,13 +95,13 @@ class _Histogram:
 
     def merge_tables(self, copies: Size) -> None:
         with thread_kernel(self.host, "hist_merge", self.bins, "Combine the scratch bins into the result.") as (k, bin):
-            places = [field for dest in self.dests for field in place(k, dest, bin)]
+            targets = places(k, self.dests, bin)
             width = k.size(self.bins, "bins")
             present, *total = self._fold_copies(
                 self._global_bins(k), k.size(copies, "copies"), lambda c: c * width + bin
             )
             with k.when(present):
-                k.set_all(places, operator(k, self.exp.op)(tuple(places), tuple(total)))
+                k.set_all(targets, operator(k, self.exp.op)(targets, tuple(total)))
 
     def in_global_memory(self, copies: Size) -> None:
         elements, tiling = self._tiling(256)

@@ -19,7 +19,7 @@ from soac.codegen.kernel.builder import Kernel, KernelAttrs, kernel
 from soac.codegen.kernel.elements import Elements
 from soac.codegen.kernel.group import group_reduce, wave_reduce
 from soac.codegen.kernel.operators import Combine, Fold, optional
-from soac.codegen.kernel.thread import neutral, operator, place
+from soac.codegen.kernel.thread import neutral, operator, places
 from soac.codegen.values import Value, fields
 from soac.ir.errors import Location
 from soac.ir.nodes import Body, Lambda, Reduce
@@ -51,9 +51,9 @@ def generate_reduce(
         k.return_if(k.take_ticket().ne(c.group_count - 1))
         whole = group_reduce(k, optional(k, combine), _fold_board(k, board, combine))
         with k.when(c.local_id.eq(0)):
-            places = [field for x in results[:width] for field in place(k, x, lit(0))]
+            targets = places(k, results[:width], lit(0))
             result = k.lets(optional(k, combine)((TRUE, *neutral(k, exp.op)), whole)[1:], "result")
-            k.set_all(places, result)
+            k.set_all(targets, result)
             finish(k, result)
 
 

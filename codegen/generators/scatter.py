@@ -12,7 +12,7 @@ from soac.codegen.host.env import HostEnv, Stored
 from soac.codegen.imp import Exp
 from soac.codegen.kernel.builder import Kernel, KernelAttrs, kernel
 from soac.codegen.kernel.elements import Elements
-from soac.codegen.kernel.thread import locate, place
+from soac.codegen.kernel.thread import locate, places
 from soac.codegen.values import Value, fields
 from soac.compiler.dead_code import prune
 from soac.ir.errors import Location
@@ -37,7 +37,7 @@ def generate_scatter(host: HostEnv, exp: Scatter, dests: Sequence[Stored], locat
             sweep(k, tiling, piece, elements, [None] * len(body.body.results), consume=consume)
 
     def store(k: Kernel, writer: Exp, offset: Exp, value: Value) -> None:
-        k.set_all([field for dest in dests for field in place(k, dest, offset)], value)
+        k.set_all(places(k, dests, offset), value)
 
     if len(fields(*(dest.element for dest in dests))) == 1:
         launch(exp.body, "Write each value to its place.", store)

@@ -46,6 +46,11 @@ def place(k: AnyKernel, array: Stored, offset: Exp) -> tuple[Load, ...]:
     return tuple(k.buffer(array.buffer, type)[offset * len(types) + j] for j, type in enumerate(types))
 
 
+def places(k: AnyKernel, arrays: Sequence[Stored], offset: Exp) -> tuple[Load, ...]:
+    """The same for several arrays, in one row."""
+    return tuple(field for array in arrays for field in place(k, array, offset))
+
+
 def offset_of(k: AnyKernel, array: Stored, indices: Sequence[Exp]) -> Exp:
     offset: Exp = lit(0)
     for axis, index in enumerate(indices):

@@ -12,7 +12,7 @@ from soac.ir.errors import DeviceError
 from soac.runtime.cache import cached
 from soac.runtime.cpu import limits
 from soac.runtime.cpu.state import SERVICE_PREFIX, SERVICES, Heap, Host, Team
-from soac.runtime.native.code import HostCode, Processor, toolchain
+from soac.runtime.native.code import HostCode, toolchain
 from soac.runtime.profiling import ACTIVE
 
 _FASTCALL = 0x80
@@ -54,7 +54,7 @@ class Machine:
         if os.name != "posix":
             raise DeviceError("the cpu device needs POSIX threads\nhelp: on Windows, use WSL")
         threads, pool_bytes = limits.thread_count(), limits.pool_bytes()
-        self._code = code = HostCode(cached(["cpu", toolchain(), repr(Processor.host())], _build))
+        self._code = code = HostCode(cached(["cpu", toolchain()], _build))
         self.services = {SERVICE_PREFIX + name: code.address(name) for name in SERVICES}
         self.team, self.heap = Team(threads=threads, work=code.address("work")), Heap(limit=pool_bytes)
         routines = [code.address(f"array_{name}") for name in ("malloc", "calloc", "realloc", "free")]

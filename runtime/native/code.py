@@ -32,11 +32,11 @@ def _llvm() -> ModuleType:
     return module
 
 
-def toolchain() -> str:
-    """What, beside the text and the processor, decides the object code."""
+def toolchain(processor: Processor | None = None) -> str:
+    """What, beside the text, decides the object code for a processor, by default this one."""
     import llvmlite
 
-    return f"llvmlite {llvmlite.__version__}, LLVM {_llvm().llvm_version_info}"
+    return f"llvmlite {llvmlite.__version__}, LLVM {_llvm().llvm_version_info}, {processor or Processor.host()!r}"
 
 
 @frozen

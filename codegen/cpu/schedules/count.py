@@ -48,7 +48,7 @@ def count_in_bytes(host: CpuHost, exp: Hist, dest: Stored, parts: Size, location
             with k.when(rarely(now.eq(0))):
                 k.do("atomic_add", k.buffer(dest.buffer, type), slot - own, lit(256, type))
 
-        each_update(k, exp, dest, parts, lambda _: own, increment)
+        each_update(k, exp, dest, parts, lambda _: own, increment, exact=True)
 
     length, lanes = task_length([exp.op.combine]), lanes_for(host, [exp.op.combine], 4)
     with tasks(host, "hist_merge", bins.ceil_div(length), lanes, "Add the bytes to the bins.") as k:

@@ -12,23 +12,24 @@ from soac.codegen.cpu.lanes import LANE, rarely
 from soac.codegen.cpu.schedules.choice import deciding_field, keeps_left
 from soac.codegen.cpu.schedules.count import count_in_bytes, counts
 from soac.codegen.cpu.schedules.sizing import lanes_for, task_length
+from soac.codegen.cpu.schedules.traffic import LINE
 from soac.codegen.cpu.schedules.updates import TURNS, each_update, lanes_for_updates
-from soac.codegen.cpu.task import CpuHost, Task, tasks
+from soac.codegen.cpu.task import CpuHost, tasks
 from soac.codegen.host.env import Stored
 from soac.codegen.host.size import Size
-from soac.codegen.imp import TRUE, Exp, Load
+from soac.codegen.imp import TRUE, Exp
 from soac.codegen.kernel.packing import same_bits
-from soac.codegen.kernel.thread import neutral, operator, place
+from soac.codegen.kernel.thread import neutral, operator, places
 from soac.codegen.values import Value
 from soac.ir.errors import Location
 from soac.ir.nodes import Hist
-from soac.ir.types import BOOL
+from soac.ir.spans import is_whole
+from soac.ir.types import BOOL, Var
 from soac.runtime import plan
 
 _COPIES_BYTES = 16 * 1024
 _FEW_BYTES = 64 * 1024
 """Counts that take more than this are made in bytes."""
-_LINE = 64
 
 
 def schedule_hist(host: CpuHost, exp: Hist, dests: Sequence[Stored], location: Location | None) -> None:
@@ -47,17 +48,18 @@ def schedule_hist(host: CpuHost, exp: Hist, dests: Sequence[Stored], location: L
 def _in_copies(host: CpuHost, exp: Hist, dests: Sequence[Stored], parts: Size, location: Location | None) -> None:
     count, bins = host.count(exp.shape), host.count(dests[0].shape)
     in_cache = Size(_COPIES_BYTES // sum(x.element.size for x in dests)) // bins.at_least(1)
-    copies = in_cache.at_most(count // (parts * (bins + _LINE) * 8)).at_most(TURNS).floor_power_of_two()
-    copies = Size(1) if deciding_field(exp.op) else copies
+    copies = in_cache.at_most(count // (parts * (bins + LINE) * 8)).at_most(TURNS).floor_power_of_two()
+    deciding = deciding_field(exp.op)
+    copies = Size(1) if deciding else copies
     # Copies lie an odd number of cache lines apart. At a power of two, they would collide in the cache.
-    line = _LINE // min(x.element.size for x in dests)
+    line = LINE // min(x.element.size for x in dests)
     pitch = host.let((bins.ceil_div(2 * line) * 2 + 1) * line, "pitch")
     tables = [replace(x, buffer=host.names.fresh("bins")) for x in dests]
     hist = _Histogram(host, exp, dests, tables, bins, parts, host.let(copies, "copies"), pitch)
     direct = host.let(parts * hist.copies <= 1, "direct")
 
     host.branch(direct, hist.use_dests, hist.make_tables)
-    hist.fill(direct, location)
+    hist.fill(direct, deciding, location)
     host.branch(direct, lambda: None, hist.merge)
 
 
@@ -80,9 +82,9 @@ class _Histogram:
         slots = self.parts * self.copies * self.pitch
         self.host.steps += (plan.Allocate(x.buffer, (slots * x.element.size).term) for x in self.tables)
 
-    def fill(self, direct: Size, location: Location | None) -> None:
+    def fill(self, direct: Size, deciding: tuple[Var, Var] | None, location: Location | None) -> None:
         host, exp = self.host, self.exp
-        lanes, deciding = lanes_for_updates(host, exp), deciding_field(exp.op)
+        lanes, exact = lanes_for_updates(host, exp), deciding is not None or is_whole(*exp.op.neutral)
         with tasks(host, "hist", self.parts, lanes, "Update each task's own copies of the bins.", location) as k:
             pitch, copies = k.size(self.pitch, "pitch"), k.size(self.copies, "copies")
             own = k.let(k.number * copies * pitch, "own")
@@ -92,17 +94,17 @@ class _Histogram:
                 k.count(own, end, lanes, "slot") as slot,
                 k.when(slot + LANE < end),
             ):
-                k.set_all(_bin(k, self.tables, slot + LANE), neutral(k, exp.op))
+                k.set_all(places(k, self.tables, slot + LANE), neutral(k, exp.op))
 
             def row(turn: Exp) -> Exp:
                 return own + (turn & (copies - 1)) * pitch
 
             def update(slot: Exp, value: Value) -> None:
-                bin = _bin(k, self.tables, slot)
+                bin = places(k, self.tables, slot)
                 with k.when(rarely(~keeps_left(exp.op, deciding, bin, value)) if deciding else TRUE):
                     k.set_all(bin, k.lets(operator(k, exp.op)(bin, value), "combined"))
 
-            each_update(k, exp, self.dests[0], self.parts, row, update)
+            each_update(k, exp, self.dests[0], self.parts, row, update, exact=exact)
 
     def merge(self) -> None:
         host, op = self.host, self.exp.op
@@ -110,13 +112,9 @@ class _Histogram:
         with tasks(host, "hist_merge", self.bins.ceil_div(length), lanes, "Combine the copies of the bins.") as k:
             begin, end = k.share(k.size(self.bins, "bins"), length)
             with k.count(begin, end, lanes, "bin") as bin, k.when(bin + LANE < end):
-                total = k.variables(_bin(k, self.dests, bin + LANE), "total")
+                total = k.variables(places(k, self.dests, bin + LANE), "total")
                 with k.count(0, k.size(self.parts * self.copies, "rows"), hint="row") as row:
-                    value = k.lets(_bin(k, self.tables, row * k.size(self.pitch, "pitch") + bin + LANE), "copy")
+                    value = k.lets(places(k, self.tables, row * k.size(self.pitch, "pitch") + bin + LANE), "copy")
                     with k.when(~same_bits(value, neutral(k, op))):
                         k.set_all(total, operator(k, op)(total, value))
-                k.set_all(_bin(k, self.dests, bin + LANE), total)
-
-
-def _bin(k: Task, arrays: Sequence[Stored], offset: Exp) -> tuple[Load, ...]:
-    return tuple(field for x in arrays for field in place(k, x, offset))
+                k.set_all(places(k, self.dests, bin + LANE), total)

@@ -23,7 +23,7 @@ from soac.codegen.imp import Exp, lit, smaller
 from soac.codegen.kernel.base import AnyKernel
 from soac.codegen.kernel.elements import Elements
 from soac.codegen.kernel.operators import Combine, Fold
-from soac.codegen.kernel.thread import neutral, operator, place
+from soac.codegen.kernel.thread import neutral, operator, places
 from soac.codegen.values import Value, fields
 from soac.ir.errors import Location
 from soac.ir.nodes import Reduce
@@ -66,7 +66,7 @@ def schedule_reduce(
         result = k.variables(neutral(k, exp.op), "result")
         with k.when(k.size(count, "count") > 0):
             k.set_all(result, combine(result, totals.fold(k, combine, k.size(shares, "shares"))))
-        k.set_all([field for x in results[:width] for field in place(k, x, lit(0))], result)
+        k.set_all(places(k, results[:width], lit(0)), result)
         finish(k, k.lets(result, "total"))
 
 

@@ -63,8 +63,8 @@ def _run_together(host: Host, elements: Elements, first: int) -> bool:
 
 
 @contextmanager
-def steps(k: Task, elements: Elements, begin: Exp, end: Exp) -> Iterator[Step]:
-    outer, extents = outer_axes(k.host, elements), [scalar(k, size)[0] for size in elements.shape]
+def steps(k: Task, shape: Sequence[Atom], outer: int, begin: Exp, end: Exp) -> Iterator[Step]:
+    extents = [scalar(k, size)[0] for size in shape]
     between: list[Exp] = [lit(0)] * (len(extents) - outer - 1)
     if not outer:
         with k.count(begin, end, k.lanes, "start") as first:

@@ -15,7 +15,7 @@ from soac.codegen.cpu.task import CpuHost, tasks
 from soac.codegen.host.env import Stored
 from soac.codegen.imp import TRUE, lit
 from soac.codegen.kernel.elements import Elements
-from soac.codegen.kernel.thread import locate, place
+from soac.codegen.kernel.thread import locate, places
 from soac.codegen.values import Value, fields
 from soac.ir.errors import Location
 from soac.ir.nodes import Scatter
@@ -25,7 +25,7 @@ _MOST_OWNERS = 8
 
 
 def schedule_scatter(host: CpuHost, exp: Scatter, dests: Sequence[Stored], location: Location | None) -> None:
-    count, places, length = host.count(exp.shape), host.count(dests[0].shape), task_length([exp.body])
+    count, room, length = host.count(exp.shape), host.count(dests[0].shape), task_length([exp.body])
     by_owner = host.deterministic or len(fields(*(x.element for x in dests))) > 1
     parts = count.ceil_div(length)
     if by_owner:
@@ -35,13 +35,13 @@ def schedule_scatter(host: CpuHost, exp: Scatter, dests: Sequence[Stored], locat
     with tasks(host, "scatter", parts, lanes_for(host, [exp.body], 2), summary, location) as k:
         total = k.size(count, "count")
         if by_owner:
-            low, high = k.share(k.size(places, "places"), k.size(places.ceil_div(parts.at_least(1)), "each"))
+            low, high = k.share(k.size(room, "places"), k.size(room.ceil_div(parts.at_least(1)), "each"))
 
         def write(vector: Vector, results: list[Value]) -> None:
             inside, offset, value = locate(k, dests[0], tuple(chain(*results)))
             mine = (low <= offset) & (offset < high) if by_owner else TRUE
             with k.when(vector.mask & inside & mine):
-                k.set_all([field for dest in dests for field in place(k, dest, offset)], value)
+                k.set_all(places(k, dests, offset), value)
 
         with k.interruptible(*((lit(0), total) if by_owner else k.share(total, length)), length) as (first, last):
             sweep(k, Elements.of(host, exp.body, exp.shape), first, last, write)

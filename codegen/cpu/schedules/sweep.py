@@ -35,9 +35,10 @@ def sweep(
     `then` follows either body. In `reverse`, positions count from the far end of the one dimension.
     """
     interior, direction = Interior.of(k.host, elements.function, elements.shape), -1 if reverse else 1
-    aligned = not reverse and not outer_axes(k.host, elements)
+    outer = outer_axes(k.host, elements)
+    aligned = not reverse and not outer
 
-    with steps(k, elements, begin, end) as step:
+    with steps(k, elements.shape, outer, begin, end) as step:
         origin = k.let(scalar(k, elements.shape[0])[0] - 1 - step.start, "origin") if reverse else step.start
         flat, whole = k.let(origin + LANE * direction, "index"), step.full
 

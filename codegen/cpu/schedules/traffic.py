@@ -16,7 +16,7 @@ from soac.codegen.values import Value
 from soac.ir.types import BOOL
 from soac.runtime import plan
 
-_LINE = 64
+LINE = 64
 _AHEAD_BYTES = 4096
 """For one array. Several have half as much each."""
 _STREAMING_THREADS = 4
@@ -28,7 +28,7 @@ def prefetch(k: Task, arrays: Sequence[Stored], index: Exp, direction: int = 1, 
     ahead = _AHEAD_BYTES if len(arrays) == 1 else _AHEAD_BYTES // 2
     for array in arrays:
         size = array.element.size
-        for line in range(0, k.lanes * size, _LINE):
+        for line in range(0, k.lanes * size, LINE):
             first, *_ = place(k, array, index + direction * (ahead + line) // size)
             k.do("prefetch", first.memory, first.index, write)
 

@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from itertools import chain
 
 from soac.codegen.cpu.lanes import LANE, Vector, any_lane, rarely
-from soac.codegen.cpu.schedules.choice import deciding_field
 from soac.codegen.cpu.schedules.sizing import MOST_LANES, lanes_for, task_length
 from soac.codegen.cpu.schedules.sweep import sweep
 from soac.codegen.cpu.schedules.table import Table
@@ -24,7 +23,6 @@ from soac.codegen.kernel.thread import Thread, locate
 from soac.codegen.values import Value, fields
 from soac.compiler.cost import cost
 from soac.ir.nodes import Hist, Index
-from soac.ir.spans import is_whole
 from soac.ir.traverse import operands, walk
 from soac.ir.types import I64, U64, element_of
 
@@ -42,20 +40,30 @@ def lanes_for_updates(host: CpuHost, exp: Hist) -> int:
 
 
 def each_update(
-    k: Task, exp: Hist, dest: Stored, parts: Size, row: Callable[[Exp], Exp], update: Callable[[Exp, Value], None]
+    k: Task,
+    exp: Hist,
+    dest: Stored,
+    parts: Size,
+    row: Callable[[Exp], Exp],
+    update: Callable[[Exp, Value], None],
+    *,
+    exact: bool,
 ) -> None:
-    """Call `update(row(turn) + offset, value)` for each element of this task's that falls inside `dest`."""
+    """Call `update(row(turn) + offset, value)` for each element of this task's that falls inside `dest`.
+
+    `exact` says that the result does not depend on how the elements are grouped.
+    """
     k.mostly_scalar = True
     updates = _Updates(k, Elements.of(k.host, exp.body, exp.shape), dest, row, update)
-    with _stretches(k, exp, parts) as (first, last):
+    with _stretches(k, exp, parts, exact) as (first, last):
         (updates.directly if _is_light(exp) else updates.by_vectors)(first, last)
 
 
 @contextmanager
-def _stretches(k: Task, exp: Hist, parts: Size) -> Iterator[tuple[Exp, Exp]]:
+def _stretches(k: Task, exp: Hist, parts: Size, exact: bool) -> Iterator[tuple[Exp, Exp]]:
     """Tasks take elements as they get to them, so that a slow core holds up no other, unless grouping may show."""
     count, longest = k.host.count(exp.shape), 4 * task_length([exp.body])
-    total, exact = k.size(count, "count"), deciding_field(exp.op) or is_whole(*exp.op.neutral)
+    total = k.size(count, "count")
     if k.host.deterministic or not exact:
         each = k.size(count.ceil_div(parts * k.lanes) * k.lanes, "each")
         with k.interruptible(*k.share(total, each), longest) as stretch:

@@ -4,7 +4,7 @@ import threading
 from functools import cache
 
 from soac.runtime.cache import cached
-from soac.runtime.native.code import Effort, HostCode, Processor, object_code, toolchain
+from soac.runtime.native.code import Effort, HostCode, object_code, toolchain
 from soac.runtime.native.subset import compile_routines
 from soac.runtime.native.words import Routine
 from soac.runtime.vgpu.machine.access import access
@@ -21,7 +21,7 @@ def _code() -> HostCode:
     def build() -> bytes:
         return object_code(compile_routines([access, advance, begin, narrow, release, widen]), Effort.LIGHT)
 
-    return HostCode(cached(["virtual GPU", toolchain(), repr(Processor.host())], build))
+    return HostCode(cached(["virtual GPU", toolchain()], build))
 
 
 def address_of(routine: Routine) -> int:
