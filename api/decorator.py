@@ -50,13 +50,15 @@ class Jitted(Inlinable):
         static_argnames: str | Iterable[str] = (),
         deterministic: bool = False,
         bounds_check: bool = True,
-        tuning: None = None,
+        tuning: Mapping[str, int] | None = None,
         target: Target | None = None,
         processor: Processor | None = None,
         passes: Sequence[Pass] | None = None,
     ) -> None:
-        if tuning is not None:
-            raise CompileError("tuning files are not supported in this version of soac", help="leave out tuning=")
+        if not isinstance(tuning or {}, Mapping) or not all(type(x) is int for x in (tuning or {}).values()):
+            message = "tuning files are not supported in this version of soac"
+            raise CompileError(message, help="give a dict from the names of thresholds to integers")
+        self._tuning = tuple(sorted((tuning or {}).items()))
         declared = None if signature is None else Signature.parse(signature)
         self._program = function if isinstance(function, Program) else None
         if isinstance(function, Program):
@@ -122,16 +124,15 @@ class Jitted(Inlinable):
         if self._parameters.dynamic(args, kwargs):
             return self._lowered(self._trace(args, kwargs), arch)
         if self._program:
-            return Lowered(
-                self._program, self._target or arch, frozenset(), self._deterministic, self._passes, self._processor
-            )
+            return self._as_lowered(self._program, arch, frozenset(), self._deterministic)
         return self._lowered(self._trace(args, kwargs, self._parameters.signature), arch)
 
     def _lowered(self, traced: Traced, arch: str, device: str | None = None) -> Lowered:
-        strided = dispatch.strided(traced, device)
-        return Lowered(
-            traced.program, self._target or arch, strided, traced.deterministic, self._passes, self._processor
-        )
+        return self._as_lowered(traced.program, arch, dispatch.strided(traced, device), traced.deterministic)
+
+    def _as_lowered(self, program: Program, arch: str, strided: frozenset[int], deterministic: bool) -> Lowered:
+        target = self._target or arch
+        return Lowered(program, target, strided, deterministic, self._passes, self._processor, self._tuning)
 
     def inline(self, args: Sequence[object], kwargs: Mapping[str, object]) -> object:
         trace = current()
@@ -180,7 +181,7 @@ class Options(TypedDict, total=False):
     static_argnames: str | Iterable[str]
     deterministic: bool
     bounds_check: bool
-    tuning: None
+    tuning: Mapping[str, int] | None
     target: Target | None
     processor: Processor | None
     passes: Sequence[Pass] | None
@@ -203,6 +204,7 @@ def jit(function: Any = None, /, signature: str | None = None, **options: Unpack
     static_argnames: arguments whose numbers are constants, so that each value has a compilation of its own.
     deterministic: give the same bits on every run, or refuse to compile.
     bounds_check: if false, an index out of bounds is undefined rather than an `IndexError`.
+    tuning (provisional): values for the thresholds that choose among the versions of a kernel, by name.
     target, processor, passes (provisional): a `soac.codegen.Target` or `Processor` in place of the device's own,
         and the optimiser's passes.
     """

@@ -56,6 +56,7 @@ class Lowered:
     passes: Sequence[Pass] | None = None
     processor: Processor | None = None
     """The CPU to compile for, if not this one."""
+    tuning: tuple[tuple[str, int], ...] = ()
 
     @cached_property
     def optimised(self) -> Program:
@@ -68,7 +69,9 @@ class Lowered:
         from soac.codegen import Target, generate
 
         target = Target.of(self.target) if isinstance(self.target, str) else self.target
-        return generate(self.optimised, target, self.strided, deterministic=self.deterministic)
+        return generate(
+            self.optimised, target, self.strided, deterministic=self.deterministic, tuning=dict(self.tuning)
+        )
 
     @cached_property
     def for_cpu(self) -> GeneratedForCpu:
@@ -76,7 +79,9 @@ class Lowered:
         from soac.runtime.native.code import Processor
 
         processor = self.processor or Processor.host()
-        return GeneratedForCpu(self.optimised, processor, self.strided, deterministic=self.deterministic)
+        return GeneratedForCpu(
+            self.optimised, processor, self.strided, deterministic=self.deterministic, tuning=dict(self.tuning)
+        )
 
     @property
     def llvm(self) -> str:

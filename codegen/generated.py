@@ -1,6 +1,6 @@
 """A program's code at each stage from Imp on. Each stage is made when it is first asked for."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
 
 from soac.codegen.cuda.source import module_source
@@ -57,12 +57,17 @@ class Generated:
 
 
 def generate(
-    program: Program, target: Target, strided: Collection[int] = (), *, deterministic: bool = False
+    program: Program,
+    target: Target,
+    strided: Collection[int] = (),
+    *,
+    deterministic: bool = False,
+    tuning: Mapping[str, int] | None = None,
 ) -> Generated:
     """`strided` are the positions of the arguments that are on the device and are not dense arrays."""
     for stm in walk(program.body.stms) if deterministic else ():
         if isinstance(stm.exp, Scan | Hist) and any(element_of(x).kind in "fc" for x in stm.exp.op.neutral):
             message = f"a deterministic {type(stm.exp).__name__.lower()} of floats is not supported yet"
             raise CompileError(message, stm.location, "use integers, or leave out deterministic=True")
-    host = HostEnv(program.name, target)
+    host = HostEnv(program.name, target, deterministic, tuning)
     return Generated(host, *lower(program, host, GENERATORS, strided))

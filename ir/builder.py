@@ -14,19 +14,22 @@ from soac.ir.nodes import (
     Cast,
     Exp,
     Failure,
-    Hist,
+    Filter,
     If,
     Index,
     Lambda,
+    Loop,
     Map,
     Monoid,
+    Put,
     Reduce,
     Scan,
-    Scatter,
+    Sort,
     Stm,
+    Update,
 )
 from soac.ir.ops import OPS
-from soac.ir.types import I64, Array, Atom, Scalar, Type, Var, element_of
+from soac.ir.types import I64, Array, Atom, Scalar, Type, Var, element_of, resized, shape_of
 
 
 class Names:
@@ -45,11 +48,23 @@ class Names:
         return name
 
 
+_KEPT = Var("<kept>", I64)
+
+
+def bind_results(exp: Exp, bind: Callable[[int, Type], Var], location: Location | None = None) -> tuple[Var, ...]:
+    """Make the variable for each result with `bind(position, type)`. A type may name an earlier one as a size."""
+    inner = exp.state if isinstance(exp, Loop) else (_KEPT,) if isinstance(exp, Filter) else ()
+    targets: list[Var] = []
+    for position, type in enumerate(result_types(exp, location)):
+        targets.append(bind(position, resized(type, dict(zip(inner, targets, strict=False)))))
+    return tuple(targets)
+
+
 def result_types(exp: Exp, location: Location | None = None) -> tuple[Type, ...]:
-    """The types of an expression's results."""
+    """The types of an expression's results, as they are spelled inside it."""
 
     def arrays(shape: tuple[Atom, ...], elements: Sequence[Atom]) -> tuple[Type, ...]:
-        return tuple(Array(element_of(x), shape) for x in elements)
+        return tuple(Array(element_of(x), (*shape, *shape_of(x))) for x in elements)
 
     match exp:
         case Apply(op, args):
@@ -61,15 +76,21 @@ def result_types(exp: Exp, location: Location | None = None) -> tuple[Type, ...]
             return (to,)
         case Index(array):
             return (element_of(array),)
+        case Put(array):
+            return (array.type,)
         case If(_, then):
             return tuple(x.type for x in then.results)
-        case Map(shape, body):
+        case Loop():
+            return tuple(x.type for x in exp.state)
+        case Map(shape, body) | Sort(shape, body):
             return arrays(shape, body.body.results)
+        case Filter(_, body):
+            return I64, *arrays((_KEPT,), body.body.results[1:])
         case Reduce(shape, body, op):
             return (*(x.type for x in op.neutral), *arrays(shape, body.body.results[len(op.neutral) :]))
         case Scan(shape, post=post):
             return arrays(shape, post.body.results)
-        case Hist(dest=dest) | Scatter(dest=dest):
+        case Update(dest=dest):
             return tuple(x.type for x in dest)
     return ()
 
@@ -86,7 +107,7 @@ class Builder:
         return Var(self.names.fresh(hint), type)
 
     def emit(self, exp: Exp, hint: str = "t") -> tuple[Var, ...]:
-        targets = tuple(self.var(hint, type) for type in result_types(exp, self.location))
+        targets = bind_results(exp, lambda _, type: self.var(hint, type), self.location)
         self.stms.append(Stm(targets, exp, self.location))
         return targets
 
@@ -123,6 +144,16 @@ class Builder:
     def indexed(self, rank: int, build: Callable[..., Sequence[Atom]]) -> Lambda:
         """The body of a combinator: `build` takes an index for each axis."""
         return self.function([self.var("ijk"[axis % 3], I64) for axis in range(rank)], build)
+
+    def copy(self, array: Var) -> Map:
+        """The map that gives an array's elements as they are."""
+        shape = shape_of(array)
+        return Map(shape, self.indexed(len(shape), lambda *index: [self.index(array, *index)]))
+
+    def loop(self, count: Atom, initial: Sequence[Atom], build: Callable[..., Sequence[Atom]]) -> tuple[Var, ...]:
+        """A loop whose state keeps its sizes: `build` takes the step and the state, and gives what `Loop.body` does."""
+        params = [self.var("step", I64), *(self.var("state", x.type) for x in initial)]
+        return self.emit(Loop(count, tuple(initial), self.function(params, build)))
 
     def monoid(
         self, neutral: Sequence[Atom], build: Callable[..., Sequence[Atom]], commutative: bool = False

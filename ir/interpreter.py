@@ -11,10 +11,31 @@ import numpy as np
 
 from soac.ir.arguments import bind_arguments
 from soac.ir.errors import Location, explain
-from soac.ir.nodes import Apply, Assert, Cast, Hist, If, Index, Lambda, Map, Program, Reduce, Scan, Scatter, Soac, Stm
+from soac.ir.nodes import (
+    Accumulate,
+    Apply,
+    Assert,
+    Cast,
+    Filter,
+    Give,
+    Hist,
+    If,
+    Index,
+    Lambda,
+    Loop,
+    Map,
+    Program,
+    Put,
+    Reduce,
+    Scan,
+    Scatter,
+    Soac,
+    Sort,
+    Stm,
+)
 from soac.ir.ops import OPS, Values, apply_cast
 from soac.ir.traverse import lambdas, operands
-from soac.ir.types import Atom, Const, element_of
+from soac.ir.types import Atom, Const, element_of, shape_of
 
 Value: TypeAlias = Any
 """A NumPy scalar or array: which, and of what dtype, the program's types say."""
@@ -42,6 +63,8 @@ class _Machine:
     def __init__(self) -> None:
         self._slots: dict[Atom, int] = {}
         self._values: list[Value] = []
+        self._given: list[list[Row]] = []
+        """What each `Accumulate` that is running has been given so far."""
 
     def slots(self, atoms: Sequence[Atom]) -> list[int]:
         for x in atoms:
@@ -77,6 +100,12 @@ class _Machine:
                 return lambda value: (apply_cast(np.asarray(value), to)[()],)
             case Index():
                 return lambda array, *index: (_element(array, index, location),)
+            case Put():
+                return lambda array, *rest: (_changed(array, rest[:-1], rest[-1], location),)
+            case Give():
+                return self._give
+            case Loop():
+                return lambda count, *state: _loop(inner[0], int(count), state)
             case Assert(_, failure):
 
                 def check(condition: Value, *values: Value) -> Row:
@@ -88,7 +117,28 @@ class _Machine:
             case If():
                 return lambda condition: inner[0]() if condition else inner[1]()
         rank = len(exp.shape)
-        return lambda *args: _combinator(stm, exp, inner, tuple(map(int, args[:rank])), args[rank:])
+        row_sizes = [self.slots(shape_of(x)[rank:]) for x in stm.targets]
+
+        def combinator(*args: Value) -> Row:
+            if min(shape := tuple(map(int, args[:rank]))) < 0:
+                raise ValueError(explain(f"the shape {shape} has a negative size", location))
+            indices = list(product(*(np.arange(size, dtype=np.int64) for size in shape))) if all(shape) else []
+            if isinstance(exp, Accumulate):
+                return _update(args[rank : rank + len(exp.dest)], self._gather(inner[0], indices), inner[1])
+            shapes = [(*shape, *(int(self._values[slot]) for slot in slots)) for slots in row_sizes]
+            return _combinator(stm, exp, inner, indices, shapes, args[rank:])
+
+        return combinator
+
+    def _give(self, *row: Value) -> Row:
+        self._given[-1].append(row)
+        return ()
+
+    def _gather(self, body: Function, indices: Iterable[Row]) -> list[Row]:
+        self._given.append([])
+        for index in indices:
+            body(*index)
+        return self._given.pop()
 
 
 def _inside(index: Row, shape: Sequence[int]) -> bool:
@@ -101,17 +151,34 @@ def _element(array: Values, index: Row, location: Location | None) -> Value:
     return array[tuple(index)]
 
 
-def _combinator(stm: Stm, exp: Soac, functions: Sequence[Function], shape: tuple[int, ...], rest: Row) -> Row:
-    """`functions` are the combinator's `lambdas`, and `rest` its destinations and then its neutral element."""
-    if min(shape) < 0:
-        raise ValueError(explain(f"the shape {shape} has a negative size", stm.location))
-    indices = list(product(*(np.arange(size, dtype=np.int64) for size in shape))) if all(shape) else []
+def _changed(array: Values, index: Row, value: Value, location: Location | None) -> Values:
+    _element(array, index, location)
+    copy = np.array(array, order="C")
+    copy[tuple(index)] = value
+    return copy
+
+
+def _loop(body: Function, count: int, state: Row) -> Row:
+    for step in range(count):
+        go_on, *state = body(np.int64(step), *state)
+        if not go_on:
+            break
+    return state
+
+
+def _combinator(
+    stm: Stm, exp: Soac, functions: Sequence[Function], indices: Sequence[Row], shapes: Sequence[Row], rest: Row
+) -> Row:
+    """`functions` are the combinator's `lambdas`, and `rest` its destinations and then its neutral element.
+
+    `shapes` has, for each result, the combinator's shape followed by that of a row.
+    """
     rows = [functions[0](*index) for index in indices]
     width = len(rest)
 
     def arrays(rows: Sequence[Row], first: int = 0) -> Row:
         fields = list(enumerate(stm.targets))[first:]
-        return [np.array([row[k] for row in rows], element_of(x).dtype).reshape(shape) for k, x in fields]
+        return [np.array([row[k] for row in rows], element_of(x).dtype).reshape(shapes[k]) for k, x in fields]
 
     match exp:
         case Map():
@@ -123,10 +190,23 @@ def _combinator(stm: Stm, exp: Soac, functions: Sequence[Function], shape: tuple
             folds = _scan(exp, functions[1], rest, [row[:width] for row in rows])
             steps = zip(indices, folds, rows, strict=True)
             return arrays([functions[2](*index, *fold, *row[width:]) for index, fold, row in steps])
+        case Filter():
+            keep = np.array([row[0] for row in rows], bool)
+            return np.int64(keep.sum()), *(column[keep] for column in arrays(rows, 1))
+        case Sort(descending=descending):
+            columns = arrays(rows)
+            order = _order(columns[0], descending)
+            return [column[order] for column in columns]
         case Hist():
             return _update(rest[: len(exp.dest)], rows, functions[1])
     assert isinstance(exp, Scatter)
     return _update(rest, rows, lambda *old_and_new: old_and_new[width:])
+
+
+def _order(keys: Values, descending: bool) -> Values:
+    if not descending:
+        return np.argsort(keys, kind="stable")
+    return len(keys) - 1 - np.argsort(keys[::-1], kind="stable")[::-1]
 
 
 def _tree(combine: Function, items: Sequence[Row]) -> Row:

@@ -2,6 +2,9 @@
 
 A combinator takes no input arrays. Its body is a function of an index, and reads what it needs with `Index`. So
 `iota`, `replicate`, slices, transposes and broadcasts are all a `Map`, and fusing through them is substitution.
+
+Any statement may stand in any body. A size that depends on data is an `i64` result like any other, and the types of
+the same statement's later results may name it.
 """
 
 from __future__ import annotations
@@ -12,7 +15,7 @@ from typing import TypeAlias
 
 from soac.ir.errors import Location, explain
 from soac.ir.frozen import frozen
-from soac.ir.types import Atom, Scalar, Var
+from soac.ir.types import Atom, Scalar, Var, shape_of
 
 
 @frozen
@@ -40,6 +43,23 @@ class Index:
 
 
 @frozen
+class Put:
+    """A copy of an array with one element changed. The indices must be in bounds, as for `Index`."""
+
+    array: Var
+    indices: tuple[Atom, ...]
+    value: Atom
+
+
+@frozen
+class Give:
+    """Combine values into a bin of the `Accumulate` around it. Only branches and loops may stand between the two."""
+
+    indices: tuple[Atom, ...]
+    values: tuple[Atom, ...]
+
+
+@frozen
 class Failure:
     """An exception to raise: a built-in class by name, and a `str.format` template with a `{}` for each value."""
 
@@ -64,12 +84,30 @@ class Assert:
 class If:
     """The results of one of two bodies.
 
-    Each body's results have the types of the statement's targets, but for sizes that an `Assert` has made equal.
+    Each body's results have the types of the statement's targets, but for sizes that an `Assert` has made equal. Where
+    a target's size is an earlier target, the body's result in that place is the size.
     """
 
     condition: Atom
     then: Body
     otherwise: Body
+
+
+@frozen
+class Loop:
+    """The state after at most `count` steps, from `initial` on. A count below 1 takes no step.
+
+    `body` takes the step's number, from 0, and the state. It gives whether to go on, and the next state. An array of
+    the state may change its size if that size is an earlier part of the state.
+    """
+
+    count: Atom
+    initial: tuple[Atom, ...]
+    body: Lambda
+
+    @property
+    def state(self) -> tuple[Var, ...]:
+        return self.body.params[1:]
 
 
 @frozen
@@ -82,7 +120,7 @@ class Soac:
 
 @frozen
 class Map(Soac):
-    """One array for each result of the body."""
+    """One array for each result of the body. Here alone a result may be an array, a row of sizes bound outside."""
 
 
 @frozen
@@ -107,6 +145,24 @@ class Scan(Soac):
 
 
 @frozen
+class Filter(Soac):
+    """Along one dimension, the body gives whether to keep an element, then its values.
+
+    The results are how many are kept, then an array of that size for each value, in their order.
+    """
+
+
+@frozen
+class Sort(Soac):
+    """Along one dimension, an array for each result of the body, ordered by the first, which is not complex.
+
+    It is stable in both directions. NaN is the largest, and the two zeros are equal.
+    """
+
+    descending: bool = False
+
+
+@frozen
 class Update(Soac):
     """Copies of `dest`, changed. The body gives an `i64` index for each of their axes, then a value for each of them.
 
@@ -117,7 +173,7 @@ class Update(Soac):
 
     @property
     def rank(self) -> int:
-        return len(self.body.body.results) - len(self.dest)
+        return len(shape_of(self.dest[0]))
 
 
 @frozen
@@ -132,7 +188,17 @@ class Scatter(Update):
     """Write each value to its place. Among duplicates, any one wins whole."""
 
 
-Exp: TypeAlias = Apply | Cast | Index | Assert | If | Soac
+@frozen
+class Accumulate(Update):
+    """A `Hist` whose body has no results, and instead runs any number of `Give`s."""
+
+    op: Monoid
+
+
+Folding: TypeAlias = Reduce | Scan | Hist | Accumulate
+"""The combinators that have an operator."""
+
+Exp: TypeAlias = Apply | Cast | Index | Put | Give | Assert | If | Loop | Soac
 
 
 @frozen
@@ -154,7 +220,7 @@ class Body:
 
 @frozen
 class Lambda:
-    """A function from scalars to scalars. It may use any variable in scope."""
+    """A function. It may use any variable in scope."""
 
     params: tuple[Var, ...]
     body: Body

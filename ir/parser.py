@@ -7,26 +7,32 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from soac.ir.builder import Names, result_types
+from soac.ir.builder import Names, bind_results, result_types
 from soac.ir.errors import CompileError, Location
 from soac.ir.literals import read_const
 from soac.ir.nodes import (
+    Accumulate,
     Apply,
     Assert,
     Body,
     Cast,
     Exp,
     Failure,
+    Filter,
+    Give,
     Hist,
     If,
     Index,
     Lambda,
+    Loop,
     Map,
     Monoid,
     Program,
+    Put,
     Reduce,
     Scan,
     Scatter,
+    Sort,
     Stm,
 )
 from soac.ir.printer import FORMAT
@@ -174,11 +180,12 @@ class _Reader:
         written = [_parts(target) for target in _parts(targets)] if targets else []
         if len(written) != len(types):
             raise self.error(tree, f"this gives {len(types)} results, but {len(written)} names are bound")
-        bound = (
-            self.bind(_name(name), self.type(stated) if stated else inferred)
-            for (name, stated), inferred in zip(written, types, strict=True)
-        )
-        return replace(stm, targets=tuple(bound))
+
+        def bind(position: int, inferred: Type) -> Var:
+            name, stated = written[position]
+            return self.bind(_name(name), self.type(stated) if stated else inferred)
+
+        return replace(stm, targets=bind_results(stm.exp, bind))
 
     def location(self, token: Token) -> Location:
         file, *numbers = re.findall(r"\d+", token)
@@ -199,6 +206,22 @@ class _Reader:
                 return Assert(self.atom(condition), failure, tuple(map(self.atom, values)))
             case "if", (condition, then, otherwise):
                 return If(self.atom(condition), self.body(then), self.body(otherwise))
+            case "put", (array, indices, value):
+                return Put(self.variable(array), self.atoms(indices), self.atom(value))
+            case "give", (indices, values):
+                return Give(self.atoms(indices), self.atoms(values))
+            case "loop", (steps, state, initial, body):
+                step, count = _parts(steps)
+                operands = self.atom(count), self.atoms(initial)
+                return Loop(*operands, Lambda((self.bind(_name(step), I64), *self.bindings(state)), self.body(body)))
+            case "named", ("filter", None, space):
+                return Filter(*self.space(space))
+            case "named", ("sort", reverse, space):
+                return Sort(*self.space(space), bool(reverse))
+            case "named", (name, reverse, _):
+                raise self.error(name, f"{name}{' reverse' * bool(reverse)} is not a combinator")
+            case "accumulate", (space, dest, op):
+                return Accumulate(*self.space(space), tuple(map(self.variable, _parts(dest))), self.monoid(op))
             case "map", (space,):
                 return Map(*self.space(space))
             case "reduce", (space, op):

@@ -10,15 +10,18 @@ from soac.ir.nodes import (
     Body,
     Cast,
     Exp,
-    Hist,
+    Folding,
+    Give,
     If,
     Index,
     Lambda,
+    Loop,
     Monoid,
     Program,
-    Reduce,
+    Put,
     Scan,
     Soac,
+    Sort,
     Stm,
     Update,
 )
@@ -26,7 +29,7 @@ from soac.ir.types import Array, Atom, Const, Type, Var
 
 FORMAT = 1
 
-# The last row is not in the grammar yet. Escaping it now keeps stored programs readable once it is.
+# `for` and `while` are not in the grammar. Escaping them keeps stored programs readable if they ever are.
 KEYWORDS = frozenset({
     "soac", "file", "program", "return", "as", "assert", "if", "else", "true", "false",
     "map", "reduce", "scan", "hist", "scatter", "with", "from", "into", "then", "commutative", "exclusive", "reverse",
@@ -117,6 +120,14 @@ class _Printer:
                 self.write(f"{show_atom(value)} as {to}")
             case Index(array, indices):
                 self.write(f"{show_atom(array)}[{_atoms(indices)}]")
+            case Put(array, indices, value):
+                self.write(f"update {show_atom(array)}[{_atoms(indices)}] with {show_atom(value)}")
+            case Give(indices, values):
+                self.write(f"update [{_atoms(indices)}] with ({_atoms(values)})")
+            case Loop(count, initial, body):
+                steps = f"{show_atom(body.params[0])} < {show_atom(count)}"
+                self.write(f"loop ({steps}) with ({_typed(exp.state)}) from ({_atoms(initial)})")
+                self.body(body.body)
             case Assert(condition, failure, values):
                 arguments = ", ".join([_string(failure.message), *map(show_atom, values)])
                 self.write(f"assert {show_atom(condition)} else {failure.error}({arguments})")
@@ -132,12 +143,14 @@ class _Printer:
         self.write(type(exp).__name__.lower())
         if isinstance(exp, Scan):
             self.write(" exclusive" * exp.exclusive + " reverse" * exp.reverse)
+        if isinstance(exp, Sort):
+            self.write(" reverse" * exp.descending)
         axes = (f"{show_atom(i)} < {show_atom(n)}" for i, n in zip(exp.body.params, exp.shape, strict=False))
         self.write(f" ({', '.join(axes)})")
         self.body(exp.body.body)
         if isinstance(exp, Update):
             self.write(f" into ({_atoms(exp.dest)})")
-        if isinstance(exp, Reduce | Scan | Hist):
+        if isinstance(exp, Folding):
             self.monoid(exp.op)
         if isinstance(exp, Scan):
             self.write(" then")

@@ -3,26 +3,29 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
-from soac.ir.builder import Builder, Names, result_types
+from soac.ir.builder import Builder, Names, bind_results
 from soac.ir.nodes import (
     Apply,
     Assert,
     Body,
     Cast,
     Exp,
-    Hist,
+    Folding,
+    Give,
     If,
     Index,
     Lambda,
+    Loop,
+    Map,
     Monoid,
     Program,
-    Reduce,
+    Put,
     Scan,
-    Scatter,
     Soac,
     Stm,
+    Update,
 )
-from soac.ir.types import Array, Atom, Type, Var
+from soac.ir.types import Array, Atom, Type, Var, shape_of
 
 
 def lambdas(exp: Exp) -> tuple[Lambda, ...]:
@@ -32,10 +35,8 @@ def lambdas(exp: Exp) -> tuple[Lambda, ...]:
             return Lambda((), then), Lambda((), otherwise)
         case Scan():
             return exp.body, exp.op.combine, exp.post
-        case Reduce() | Hist():
-            return exp.body, exp.op.combine
-        case Soac():
-            return (exp.body,)
+        case Soac() | Loop():
+            return (exp.body, exp.op.combine) if isinstance(exp, Folding) else (exp.body,)
     return ()
 
 
@@ -53,12 +54,18 @@ def operands(exp: Exp) -> tuple[Atom, ...]:
             return (value,)
         case Index(array, indices):
             return array, *indices
+        case Put(array, indices, value):
+            return array, *indices, value
+        case Give(indices, values):
+            return *indices, *values
+        case Loop(count, initial):
+            return count, *initial
         case Assert(condition, _, values):
             return condition, *values
         case If(condition):
             return (condition,)
-    dest = exp.dest if isinstance(exp, Hist | Scatter) else ()
-    return *exp.shape, *dest, *(exp.op.neutral if isinstance(exp, Reduce | Scan | Hist) else ())
+    dest = exp.dest if isinstance(exp, Update) else ()
+    return *exp.shape, *dest, *(exp.op.neutral if isinstance(exp, Folding) else ())
 
 
 def rebuild(exp: Exp, atom: Callable[[Atom], Atom], inner: Callable[[Lambda], Lambda]) -> Exp:
@@ -79,14 +86,20 @@ def rebuild(exp: Exp, atom: Callable[[Atom], Atom], inner: Callable[[Lambda], La
             return Cast(atom(value), to)
         case Index(source, indices):
             return Index(array(source), atoms(indices))
+        case Put(source, indices, value):
+            return Put(array(source), atoms(indices), atom(value))
+        case Give(indices, values):
+            return Give(atoms(indices), atoms(values))
+        case Loop(count, initial, body):
+            return Loop(atom(count), atoms(initial), inner(body))
         case Assert(condition, failure, values):
             return Assert(atom(condition), failure, atoms(values))
         case If(condition):
             return If(atom(condition), *(inner(branch).body for branch in lambdas(exp)))
     exp = replace(exp, shape=atoms(exp.shape), body=inner(exp.body))
-    if isinstance(exp, Reduce | Scan | Hist):
+    if isinstance(exp, Folding):
         exp = replace(exp, op=Monoid(inner(exp.op.combine), atoms(exp.op.neutral), exp.op.commutative))
-    if isinstance(exp, Hist | Scatter):
+    if isinstance(exp, Update):
         exp = replace(exp, dest=tuple(map(array, exp.dest)))
     return replace(exp, post=inner(exp.post)) if isinstance(exp, Scan) else exp
 
@@ -105,9 +118,10 @@ def free_vars(exp: Exp) -> list[Var]:
     bound: set[Var] = set()
     for stm in walk([Stm((), exp)]):
         used += operands(stm.exp)
+        used += (size for x in stm.targets for size in shape_of(x))
         bound.update(stm.targets)
         for inner in lambdas(stm.exp):
-            used += inner.body.results
+            used += (*inner.body.results, *(size for x in inner.params for size in shape_of(x)))
             bound.update(inner.params)
     return [x for x in dict.fromkeys(x for x in used if isinstance(x, Var)) if x not in bound]
 
@@ -118,9 +132,23 @@ def contains(stms: Sequence[Stm], *kinds: type[Exp]) -> bool:
 
 
 def can_fail(exp: Exp) -> bool:
-    """Whether an expression is a check, or a branch with one outside any combinator."""
-    stms = exp.then.stms + exp.otherwise.stms if isinstance(exp, If) else ()
-    return isinstance(exp, Assert) or any(can_fail(stm.exp) for stm in stms)
+    """Whether an expression is a check, or a branch or a loop with one outside any combinator."""
+    return _does(exp, Assert)
+
+
+def has_effect(exp: Exp) -> bool:
+    """Whether an expression must run where it stands, once, even if nothing uses its results."""
+    return _does(exp, Assert, Give)
+
+
+def _does(exp: Exp, *kinds: type[Exp]) -> bool:
+    inner = lambdas(exp) if isinstance(exp, If | Loop) else ()
+    return isinstance(exp, kinds) or any(_does(stm.exp, *kinds) for function in inner for stm in function.body.stms)
+
+
+def is_nest(exp: Exp) -> bool:
+    """Whether this is a map that has combinators in it, or whose elements are rows."""
+    return isinstance(exp, Map) and (contains(exp.body.body.stms, Soac) or any(map(shape_of, exp.body.body.results)))
 
 
 def names_of(program: Program) -> Names:
@@ -156,9 +184,11 @@ class Rewriter:
 
     def keep(self, stm: Stm, exp: Exp) -> tuple[Var, ...]:
         """Emit an expression that is already rewritten in the place of a statement."""
-        # A branch may know more of its results' sizes than holds outside it.
-        types = [self.type(x.type) for x in stm.targets] if isinstance(exp, If) else result_types(exp, stm.location)
-        targets = tuple(self.bind(old, type) for old, type in zip(stm.targets, types, strict=True))
+        old = stm.targets
+        if isinstance(exp, If | Map):  # A body may know more of its results' sizes than holds outside it.
+            targets = tuple(self.bind(x, self.type(x.type)) for x in old)
+        else:
+            targets = bind_results(exp, lambda position, type: self.bind(old[position], type), stm.location)
         self.builder.stms.append(Stm(targets, exp, stm.location))
         return targets
 
@@ -177,7 +207,7 @@ class Rewriter:
         return self.splice(function.body)
 
     def function(self, function: Lambda) -> Lambda:
-        params = tuple(self.bind(x, x.type) for x in function.params)
+        params = tuple(self.bind(x, self.type(x.type)) for x in function.params)
         return Lambda(params, self.builder.body(lambda: self.splice(function.body)))
 
     def program(self, program: Program) -> Program:

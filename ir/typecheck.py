@@ -4,32 +4,55 @@ from __future__ import annotations
 
 import builtins
 import string
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 
-from soac.ir.builder import result_types
+from soac.ir.builder import bind_results
 from soac.ir.errors import CompileError, Location
 from soac.ir.nodes import (
+    Accumulate,
     Apply,
     Assert,
     Body,
     Cast,
     Failure,
+    Filter,
+    Give,
     Hist,
     If,
     Index,
     Lambda,
+    Loop,
+    Map,
     Monoid,
     Program,
+    Put,
     Reduce,
     Scan,
     Soac,
+    Sort,
     Stm,
     Update,
 )
 from soac.ir.printer import show_atom, show_type
 from soac.ir.sizes import EqualSizes
 from soac.ir.traverse import operands
-from soac.ir.types import BOOL, I64, Array, Atom, Const, Scalar, Type, Var, const, element_of, shape_of
+from soac.ir.types import (
+    BOOL,
+    C64,
+    C128,
+    I64,
+    Array,
+    Atom,
+    Const,
+    Scalar,
+    Type,
+    Var,
+    const,
+    element_of,
+    resized,
+    shape_of,
+)
 
 
 def typecheck(program: Program, location: Location | None = None) -> None:
@@ -57,6 +80,8 @@ class _Checker:
         self._sizes, self._location = sizes, location
         self._scope: dict[str, Var] = {}
         self._ever_bound: set[str] = set()
+        self._accumulate: Accumulate | None = None
+        """The combinator that a `Give` would belong to."""
 
     def error(self, message: str, help: str | None = None) -> CompileError:
         return CompileError(message, self._location, help)
@@ -140,6 +165,15 @@ class _Checker:
                 self.scalars("the operands", operands(stm.exp))
             case Index(array, indices):
                 self.expect(f"the indices of {array.name}", _types(indices), [I64] * self.rank(array))
+            case Put(array, indices, value):
+                self.expect(f"the indices of {array.name}", _types(indices), [I64] * self.rank(array))
+                self.expect("the value", [value.type], [element_of(array)])
+            case Give():
+                self.give(stm.exp)
+            case Loop():
+                self.loop(stm.exp)
+            case Map():
+                self.map(stm.exp, stm.targets)
             case Assert(condition, failure, values):
                 self.expect("the condition", [condition.type], [BOOL])
                 self.failure(failure, values)
@@ -147,8 +181,10 @@ class _Checker:
                 self.branches(stm.exp, stm.targets)
             case Soac():
                 self.soac(stm.exp)
-        if not isinstance(stm.exp, If):
-            self.expect("the types bound", _types(stm.targets), result_types(stm.exp, self._location))
+        if not isinstance(stm.exp, If | Map):
+            names = [x.name for x in stm.targets]
+            wanted = bind_results(stm.exp, lambda j, type: Var("".join(names[j : j + 1]), type), self._location)
+            self.expect("the types bound", _types(stm.targets), _types(wanted))
         for x in stm.targets:
             self.bind(x)
         self._sizes.learn(stm)
@@ -176,30 +212,72 @@ class _Checker:
         self.expect("the condition", [exp.condition.type], [BOOL])
         sides = [(side.results, self.body((), side)) for side in (exp.then, exp.otherwise)]
         for size in (size for x in targets for size in shape_of(x)):
-            if isinstance(size, Var) and size.name not in self._scope:
-                raise self.error(f"the size {size.name} of a branch's result must be bound outside the branch")
+            if isinstance(size, Var) and size.name not in self._scope and size not in targets:
+                message = f"the size {size.name} of a branch's result must be bound outside the branch"
+                raise self.error(message, "or give it as an earlier result")
         for results, sizes in sides:
-            if len(results) != len(targets) or not all(
-                _alike(*pair, sizes) for pair in zip(results, targets, strict=True)
-            ):
+            if not _fit(results, targets, sizes):
                 first, second = (_show(_types(results)) for results, _ in sides)
                 raise self.error(f"one branch gives {first} and the other {second}, for {_show(_types(targets))}")
 
+    def loop(self, exp: Loop) -> None:
+        self.expect("the count and the step's number", _types([exp.count, *exp.body.params[:1]]), [I64, I64])
+        sizes, results = self.body(exp.body.params, exp.body.body), exp.body.body.results
+        self.expect("the first result of a loop's body", _types(results[:1]), [BOOL])
+        for what, values, known in ("starts as", exp.initial, self._sizes), ("becomes", results[1:], sizes):
+            if not _fit(values, exp.state, known):
+                raise self.error(f"the state is {_show(_types(exp.state))}, but {what} {_show(_types(values))}")
+
+    def give(self, exp: Give) -> None:
+        if self._accumulate is None:
+            raise self.error("an update with no array must stand in an accumulate, under branches and loops alone")
+        self.expect("the indices", _types(exp.indices), [I64] * self.rank(self._accumulate.dest[0]))
+        self.expect("the values", _types(exp.values), tuple(map(element_of, self._accumulate.dest)))
+
+    def map(self, exp: Map, targets: Sequence[Var]) -> None:
+        self.shape(exp.shape)
+        self.expect("the parameters of the body", _types(exp.body.params), [I64] * len(exp.shape))
+        with self.giving_to(None):
+            sizes, rows = self.body(exp.body.params, exp.body.body), exp.body.body.results
+        whole = [Var("", Array(element_of(x), (*exp.shape, *shape_of(x)))) for x in rows]
+        if not _fit(whole, targets, sizes) or any(shape_of(x)[: len(exp.shape)] != exp.shape for x in targets):
+            raise self.error(f"the types bound must be {_show(_types(whole))}, not {_show(_types(targets))}")
+        for size in (size for x in targets for size in shape_of(x)):
+            if isinstance(size, Var) and size.name not in self._scope:
+                raise self.error(f"the size {size.name} of a map's rows must be bound outside the map")
+
+    @contextmanager
+    def giving_to(self, accumulate: Accumulate | None) -> Iterator[None]:
+        outer, self._accumulate = self._accumulate, accumulate
+        yield
+        self._accumulate = outer
+
     def soac(self, exp: Soac) -> None:
         self.shape(exp.shape)
-        results = self.function("the body", exp.body, [I64] * len(exp.shape))
+        if isinstance(exp, Scan | Filter | Sort) and len(exp.shape) != 1:
+            raise self.error(f"a {type(exp).__name__.lower()} has one dimension, not {len(exp.shape)}")
+        elements = self.destinations(exp.dest) if isinstance(exp, Update) else ()
+        with self.giving_to(exp if isinstance(exp, Accumulate) else None):
+            results = self.function("the body", exp.body, [I64] * len(exp.shape))
+        with self.giving_to(None):
+            self.uses_results(exp, results, elements)
+
+    def uses_results(self, exp: Soac, results: Sequence[Type], elements: Sequence[Type]) -> None:
+        """`results` are the body's, and `elements` those of the destinations."""
         match exp:
+            case Filter():
+                self.expect("the body's first result", results[:1], [BOOL])
+            case Sort() if not results or results[0] in (C64, C128):
+                raise self.error(f"the body of a sort must give a real key first, not {_show(results)}")
             case Reduce() | Scan():
                 folded = self.monoid(exp.op)
                 self.expect("the body's first results", results[: len(folded)], folded)
                 if isinstance(exp, Scan):
-                    if len(exp.shape) != 1:
-                        raise self.error(f"a scan has one dimension, not {len(exp.shape)}")
                     self.function("the function after the scan", exp.post, (I64, *results))
             case Update():
-                elements = self.destinations(exp.dest)
-                self.expect("the body's results", results, (*[I64] * self.rank(exp.dest[0]), *elements))
-                if isinstance(exp, Hist):
+                wanted = (*[I64] * self.rank(exp.dest[0]), *elements)
+                self.expect("the body's results", results, () if isinstance(exp, Accumulate) else wanted)
+                if isinstance(exp, Hist | Accumulate):
                     self.expect("the neutral element", self.monoid(exp.op), elements)
 
     def monoid(self, op: Monoid) -> tuple[Type, ...]:
@@ -235,5 +313,10 @@ def _count_fields(template: str) -> int | None:
     return None if any(map(any, fields)) else len(fields)
 
 
-def _alike(x: Atom, y: Atom, sizes: EqualSizes) -> bool:
-    return element_of(x) is element_of(y) and sizes.same(shape_of(x), shape_of(y))
+def _fit(values: Sequence[Atom], variables: Sequence[Var], sizes: EqualSizes) -> bool:
+    """Whether each value has its variable's type, where a size that is one of the variables stands for its value."""
+    given = dict(zip(variables, values, strict=False))
+    return len(values) == len(variables) and all(
+        element_of(x) is element_of(y) and sizes.same(shape_of(x), shape_of(Var(y.name, resized(y.type, given))))
+        for x, y in zip(values, variables, strict=True)
+    )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from enum import Enum
 from functools import cached_property
 from typing import Any, TypeAlias
@@ -126,3 +127,10 @@ def element_of(atom: Atom) -> Scalar:
 def shape_of(atom: Atom) -> tuple[Atom, ...]:
     """The sizes of an array; a scalar has none."""
     return atom.type.shape if isinstance(atom.type, Array) else ()
+
+
+def resized(type: Type, sizes: Mapping[Var, Atom]) -> Type:
+    """A type with other atoms in the place of some of its sizes."""
+    if isinstance(type, Scalar):
+        return type
+    return Array(type.element, tuple(sizes.get(x, x) if isinstance(x, Var) else x for x in type.shape))

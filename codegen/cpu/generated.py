@@ -1,6 +1,6 @@
 """A program's code for a CPU, at each stage from Imp on. Each stage is made when it is first asked for."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from functools import cached_property
 
@@ -15,10 +15,16 @@ from soac.runtime.native.code import Effort, Processor, object_code, optimised
 
 class GeneratedForCpu:
     def __init__(
-        self, program: Program, processor: Processor, strided: Collection[int] = (), *, deterministic: bool = False
+        self,
+        program: Program,
+        processor: Processor,
+        strided: Collection[int] = (),
+        *,
+        deterministic: bool = False,
+        tuning: Mapping[str, int] | None = None,
     ) -> None:
         """`strided` are the positions of the arguments that are not dense arrays."""
-        host = CpuHost(program.name, processor, deterministic)
+        host = CpuHost(program.name, processor, deterministic, tuning)
         plan = host.finish(*lower(program, host, SCHEDULES, strided))
         self._processor, self._main = processor, HostFunction(plan)
         self.program = replace(plan, sites=tuple(self._main.sites))

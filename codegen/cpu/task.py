@@ -1,6 +1,6 @@
 """Open a kernel for a CPU. It is run once for each of a number of tasks, by whichever thread is free."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 from soac.codegen import imp
@@ -22,9 +22,11 @@ from soac.runtime.native.code import Processor
 class CpuHost(Host):
     """A plan for a CPU."""
 
-    def __init__(self, name: str, processor: Processor, deterministic: bool) -> None:
-        super().__init__(name)
-        self.processor, self.deterministic = processor, deterministic
+    def __init__(
+        self, name: str, processor: Processor, deterministic: bool, tuning: Mapping[str, int] | None = None
+    ) -> None:
+        super().__init__(name, deterministic, tuning)
+        self.processor = processor
 
     @property
     def threads(self) -> Size:

@@ -1,7 +1,7 @@
 """The state of a host plan under construction: where each value lives, and the steps and kernels so far."""
 
 from collections import ChainMap
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -31,8 +31,8 @@ class Stored:
 
 
 class Host:
-    def __init__(self, name: str) -> None:
-        self.name = name
+    def __init__(self, name: str, deterministic: bool, tuning: Mapping[str, int] | None) -> None:
+        self.name, self.deterministic, self.tuning = name, deterministic, tuning or {}
         self.names = Names([plan.FAILURE, plan.ZEROS])
         self.sizes = EqualSizes()
         self.steps: list[plan.Step] = []
@@ -115,6 +115,8 @@ class Host:
 class HostEnv(Host):
     """A plan for a GPU."""
 
-    def __init__(self, name: str, target: Target) -> None:
-        super().__init__(name)
+    def __init__(
+        self, name: str, target: Target, deterministic: bool = False, tuning: Mapping[str, int] | None = None
+    ) -> None:
+        super().__init__(name, deterministic, tuning)
         self.target = target

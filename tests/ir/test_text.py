@@ -89,7 +89,7 @@ def test_a_constant_that_is_not_exact_is_refused(text):
         ("soac 1", "soac 1.5", 1, "format version is missing"),
         ("file 1", "file 0", 3, "listed twice"),
         ("@1:4", "@7:4", 15, "file 7 is not listed"),
-        ("multiply(x, x)", "multiply(x x)", 10, "expected ')' or ',', but found 'x'"),
+        ("multiply(x, x)", "multiply(x x)", 10, "expected ')' or ',' or '<', but found 'x'"),
         ("multiply(x, x)", "multiply(x, y)", 10, "y is not defined"),
         ("multiply(x, x)", "multiply(x, i)", 10, "no operation multiply(f32, i64)"),
         ("x: f32 = xs", "x: f64 = xs", 9, "must be (f32), not (f64)"),
