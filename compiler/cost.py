@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from soac.ir.nodes import Apply, Cast, Index, Soac, Stm
+from soac.ir.nodes import Apply, Cast, Give, Index, Loop, Put, Soac, Stm
 from soac.ir.traverse import walk
 from soac.ir.types import element_of
 
@@ -24,8 +24,8 @@ def _price(stm: Stm) -> int:
             return _DEAR
         case Apply(op):
             return 1 if op in _SIMPLE else _DEAR
-        case Cast() | Index():
+        case Cast() | Index() | Give():
             return 1
-        case Soac():
+        case Soac() | Loop() | Put():
             return _DEAR
     return 0

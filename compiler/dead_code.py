@@ -1,6 +1,6 @@
 """Remove what no result needs, down to single outputs of a combinator and single fields of its operator.
 
-A check stays as long as the body around it does.
+A check or a `Give` stays as long as the body around it does, and a size as long as an array of that size.
 """
 
 from collections.abc import Sequence
@@ -8,9 +8,26 @@ from dataclasses import replace
 from itertools import compress
 from typing import TypeVar
 
-from soac.ir.nodes import Body, Exp, Hist, If, Lambda, Map, Monoid, Program, Reduce, Scan, Scatter, Stm
-from soac.ir.traverse import can_fail, free_vars
-from soac.ir.types import Atom
+from soac.ir.nodes import (
+    Accumulate,
+    Body,
+    Exp,
+    Filter,
+    Hist,
+    If,
+    Lambda,
+    Loop,
+    Map,
+    Monoid,
+    Program,
+    Reduce,
+    Scan,
+    Scatter,
+    Sort,
+    Stm,
+)
+from soac.ir.traverse import free_vars, has_effect
+from soac.ir.types import Atom, Var, shape_of
 
 T = TypeVar("T")
 Mask = Sequence[bool]
@@ -31,12 +48,18 @@ def _prune(body: Body, wanted: Mask | None) -> tuple[Body, set[Atom]]:
     live = set(results)
     kept: list[Stm] = []
     for stm in reversed(body.stms):
-        needed = [x in live for x in stm.targets]
-        if any(needed) or can_fail(stm.exp):
+        needed = _with_sizes(stm.targets, [x in live for x in stm.targets])
+        if any(needed) or has_effect(stm.exp):
             exp, needed = _narrow(stm.exp, needed)
-            live.update(free_vars(exp))
-            kept.append(Stm(_only(stm.targets, needed), exp, stm.location))
+            kept.append(Stm(targets := _only(stm.targets, needed), exp, stm.location))
+            live.update(free_vars(exp), *map(shape_of, targets))
     return Body(tuple(reversed(kept)), results), live
+
+
+def _with_sizes(xs: Sequence[Var], wanted: Mask) -> list[bool]:
+    """The wanted variables, and those among them all that are their sizes."""
+    sizes = {size for x in compress(xs, wanted) for size in shape_of(x)}
+    return [is_wanted or x in sizes for x, is_wanted in zip(xs, wanted, strict=True)]
 
 
 def _only(xs: Sequence[T], mask: Mask) -> tuple[T, ...]:
@@ -52,6 +75,13 @@ def _narrow(exp: Exp, needed: list[bool]) -> tuple[Exp, list[bool]]:
     match exp:
         case If(condition, then, otherwise):
             return If(condition, prune(then, needed), prune(otherwise, needed)), needed
+        case Loop():
+            return _narrow_loop(exp, needed)
+        case Filter(body=body) | Sort(body=body):
+            needed = [True, *needed[1:]]
+            return replace(exp, body=_giving(body, needed)), needed
+        case Accumulate(body=body):
+            return replace(exp, body=_giving(body, [])), [True] * len(needed)
         case Map(shape, body):
             return Map(shape, _giving(body, needed)), needed
         case Reduce(shape, body, op):
@@ -71,6 +101,16 @@ def _narrow(exp: Exp, needed: list[bool]) -> tuple[Exp, list[bool]]:
         case Scatter(shape, body, dest):
             return Scatter(shape, _giving(body, [True] * exp.rank + needed), _only(dest, needed)), needed
     return exp, needed
+
+
+def _narrow_loop(exp: Loop, needed: list[bool]) -> tuple[Loop, list[bool]]:
+    while True:
+        body, used = _prune(exp.body.body, [True, *needed])
+        closed = _with_sizes(exp.state, [wanted or x in used for x, wanted in zip(exp.state, needed, strict=True)])
+        if closed == needed:
+            params = _only(exp.body.params, [True, *needed])
+            return Loop(exp.count, _only(exp.initial, needed), Lambda(params, body)), needed
+        needed = closed
 
 
 def narrow_operator(op: Monoid, wanted: Mask) -> tuple[Monoid, list[bool]]:

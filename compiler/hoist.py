@@ -5,7 +5,7 @@ The host runs them before any kernel, and every combinator then knows which size
 
 from dataclasses import replace
 
-from soac.ir.nodes import Body, Index, Program, Soac, Stm
+from soac.ir.nodes import Body, Index, Loop, Program, Soac, Stm
 from soac.ir.traverse import contains, free_vars
 from soac.ir.types import Array
 
@@ -15,7 +15,7 @@ def hoist_checks(program: Program) -> Program:
     first: list[Stm] = []
     rest: list[Stm] = []
     for stm in program.body.stms:
-        if contains([stm], Index, Soac) or not late.isdisjoint(free_vars(stm.exp)):
+        if contains([stm], Index, Loop, Soac) or not late.isdisjoint(free_vars(stm.exp)):
             late.update(stm.targets)
             rest.append(stm)
         else:

@@ -51,7 +51,9 @@ class _Simplifier(Rewriter):
 
     def function(self, function: Lambda) -> Lambda:
         with self._scope():
-            return super().function(function)
+            params = tuple(self.bind(x, self.type(x.type)) for x in function.params)
+            self.sizes.bind(params)
+            return Lambda(params, self.builder.body(lambda: self.splice(function.body)))
 
     def stm(self, stm: Stm) -> None:
         if isinstance(stm.exp, If):

@@ -1,9 +1,9 @@
 """Where and how each array is used."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from soac.ir.nodes import Apply, If, Index, Lambda, Scan, Soac, Stm
+from soac.ir.nodes import Apply, If, Index, Lambda, Loop, Put, Scan, Soac, Stm
 from soac.ir.traverse import lambdas, operands, walk
 from soac.ir.types import Array, Atom, Var
 
@@ -33,6 +33,11 @@ def uses(stms: Sequence[Stm], results: Sequence[Atom] = ()) -> Iterator[Use]:
             case If(_, then, otherwise):
                 yield from uses(then.stms, then.results)
                 yield from uses(otherwise.stms, otherwise.results)
+            case Put(array):
+                yield Use(array)
+            case Loop(_, initial, Lambda(_, body)):
+                yield from _whole(initial)
+                yield from (replace(use, once=False, aligned=False) for use in uses(body.stms, body.results))
             case Soac():
                 yield from _whole(operands(exp))
                 for inner in lambdas(exp):
@@ -54,11 +59,15 @@ def _inside(consumer: Soac, function: Lambda, index: tuple[Var, ...] | None) -> 
         found = [axes.get(x, frozenset()) for x in atoms]
         return None if None in found else frozenset().union(*filter(None, found))
 
+    repeated = {
+        id(inner) for stm in walk(function.body.stms) if isinstance(stm.exp, Soac | Loop) for inner in walk([stm])
+    }
+    yield from _whole(function.body.results)
     for stm in walk(function.body.stms):
         match exp := stm.exp:
             case Index(array, indices):
                 single = all(len(along([i]) or ()) <= 1 for i in indices)
-                once = index is not None and single and along(indices) == frozenset(index)
+                once = index is not None and id(stm) not in repeated and single and along(indices) == frozenset(index)
                 aligned = indices == index and isinstance(array.type, Array) and array.type.shape == consumer.shape
                 yield Use(array, indices, consumer, once, aligned)
             case _:

@@ -20,10 +20,14 @@ class EqualSizes:
         self._comparisons: dict[Atom, tuple[Atom, ...]] = {}
         self._parent: dict[Atom, Atom] = {}
 
+    def bind(self, variables: Iterable[Var]) -> None:
+        """Note that these are bound after all before them, so that no earlier size is ever named by one."""
+        for x in variables:
+            self._age.setdefault(x, len(self._age))
+
     def learn(self, stm: Stm) -> None:
         """Take in the next statement. Those nested in it teach nothing, since they may not run."""
-        for target in stm.targets:
-            self._age[target] = len(self._age)
+        self.bind(stm.targets)
         match stm.exp:
             case Apply("equal", args) if args[0].type is I64:
                 self._comparisons[stm.targets[0]] = args

@@ -11,8 +11,8 @@ from soac.compiler.cost import cost
 from soac.compiler.dead_code import prune
 from soac.compiler.uses import Use, uses
 from soac.ir.builder import Builder
-from soac.ir.nodes import Hist, Index, Lambda, Map, Program, Scatter, Stm
-from soac.ir.traverse import Rewriter, names_of, rebuild, walk
+from soac.ir.nodes import Index, Lambda, Map, Program, Reduce, Scan, Stm
+from soac.ir.traverse import Rewriter, is_nest, names_of, rebuild, walk
 from soac.ir.types import Atom, Var
 
 _LIGHT = 8
@@ -47,6 +47,8 @@ class _Inliner(Rewriter):
             self.alias(stm.targets, [self.calls[call][position]])
             return
         targets = self.keep(stm, exp)
+        if is_nest(exp):
+            return
         if isinstance(exp, Map) and _has_one_reader([use for x in stm.targets for use in self.uses[x]]):
             self.elements |= {x: (exp.body, position) for position, x in enumerate(targets)}
         elif isinstance(exp, Map):
@@ -62,10 +64,10 @@ def _is_light(stms: Sequence[Stm]) -> bool:
 
 def _has_one_reader(found: Sequence[Use]) -> bool:
     """An aligned reader that can share a loop is left to `merge`, which takes a long chain in linear time."""
-    return all(
+    return bool(found) and all(
         use.once
         and use.consumer is found[0].consumer
         and use.indices == found[0].indices
-        and (not use.aligned or isinstance(use.consumer, Hist | Scatter))
+        and (not use.aligned or not isinstance(use.consumer, Map | Reduce | Scan))
         for use in found
     )

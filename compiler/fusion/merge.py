@@ -15,8 +15,8 @@ from soac.compiler.fusion.combine import after_scan, combine
 from soac.compiler.uses import uses
 from soac.ir.builder import Builder
 from soac.ir.nodes import Body, If, Map, Program, Reduce, Scan, Soac, Stm
-from soac.ir.traverse import can_fail, free_vars, names_of
-from soac.ir.types import Var, element_of
+from soac.ir.traverse import free_vars, has_effect, is_nest, names_of
+from soac.ir.types import Atom, Var, element_of, shape_of
 
 _MOST_UNRELATED = 16
 """Beyond this many results, independent work gains little from one launch and costs registers and parameters."""
@@ -94,21 +94,22 @@ class _Graph:
     def __init__(self) -> None:
         self.nodes: set[_Node] = set()
         self.loops: set[_Node] = set()
-        self.producers: dict[Var, _Node] = {}
+        self.producers: dict[Atom, _Node] = {}
         self.last_check: _Node | None = None
 
     def add(self, position: int, stm: Stm) -> _Node:
-        node = _Node({position: stm}, stm.exp if isinstance(stm.exp, Map | Reduce | Scan) else None, set(stm.targets))
-        aligned: dict[Var, bool] = {}
+        leader = stm.exp if isinstance(stm.exp, Map | Reduce | Scan) and not is_nest(stm.exp) else None
+        node = _Node({position: stm}, leader, set(stm.targets))
+        aligned: dict[Atom, bool] = {}
         for use in uses([stm]) if node.leader else ():
             aligned[use.array] = use.aligned and aligned.get(use.array, True)
-        node.inputs = set(aligned)
-        for x in free_vars(stm.exp):
+        node.inputs = {x for x in aligned if isinstance(x, Var)}
+        for x in {*free_vars(stm.exp), *(size for y in stm.targets for size in shape_of(y))}:
             if x in self.producers:
                 (node.beside if aligned.get(x) else node.after).add(self.producers[x])
         if self.last_check:
             node.after.add(self.last_check)
-        if can_fail(stm.exp):
+        if has_effect(stm.exp):
             self.last_check = node
         self.producers |= dict.fromkeys(stm.targets, node)
         self.nodes.add(node)
