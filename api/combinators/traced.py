@@ -38,9 +38,6 @@ def _emit(exp: Exp) -> Fields:
 
 
 class Traced:
-    def __init__(self) -> None:
-        values.refuse_in_operator("a combinator")
-
     def value(self, x: object) -> Tracer:
         return as_tracer(x)
 

@@ -3,13 +3,16 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from soac.ir.types import FALSE, I64, TRUE, Atom, Const, const
+from soac.ir.spans import Span
+from soac.ir.types import FALSE, I64, TRUE, Atom, Const
 from soac.tracing.locations import located
+from soac.tracing.sizes import ONE, ZERO, host_differences, unify
 from soac.tracing.trace import current, op
 from soac.tracing.tracer import Tracer, View
 from soac.tracing.values import as_tracer, describe, scalar, tabulate
 
-ZERO, ONE = const(0), const(1)
+__all__ = ["ONE", "ZERO", "broadcast", "broadcast_to", "elementwise", "integer", "sizes_of"]
+
 _MISMATCH = "operands could not be broadcast together: an axis has sizes {} and {}"
 
 
@@ -26,7 +29,9 @@ def sizes_of(shape: object) -> tuple[Atom, ...]:
     for value in shape if isinstance(shape, tuple | list) else [shape]:
         size = integer(value, "a size")
         trace.check(op("less_equal", 0, size), ValueError, "a size cannot be negative, but is {}", size)
-        sizes.append(ZERO if isinstance(size, Const) and size.value < 0 else size)
+        trace.narrow(size, Span(0, Span.of(I64).high))
+        # The size may leave this scope, and its check will not.
+        sizes.append(op("maximum", size, 0))
     return tuple(sizes)
 
 
@@ -43,9 +48,7 @@ def _meet(a: Atom, b: Atom) -> _Axis:
     if a == b or ONE in (a, b):
         return _Axis(b if a == ONE else a, (TRUE if a == ONE else FALSE, TRUE if b == ONE else FALSE))
     if not (trace.is_on_host(a) and trace.is_on_host(b)):
-        stretched = op("equal", a, 1), op("equal", b, 1)
-        trace.check(op("bitwise_or", op("equal", a, b), op("bitwise_or", *stretched)), ValueError, _MISMATCH, a, b)
-        return _Axis(op("select", stretched[0], b, a), stretched)
+        return _meet_at_run_time(a, b)
     first, second = trace.guard_name(a), trace.guard_name(b)
     if first and second and trace.guards.decide(f"{first} != {second} and ({first} == 1 or {second} == 1)"):
         is_first = trace.guards.decide(f"{first} == 1")
@@ -53,6 +56,26 @@ def _meet(a: Atom, b: Atom) -> _Axis:
         return _Axis(b, (TRUE, FALSE)) if is_first else _Axis(a, (FALSE, TRUE))
     trace.check(op("equal", a, b), ValueError, _MISMATCH, a, b)
     return _Axis(b if isinstance(b, Const) else a, (FALSE, FALSE))
+
+
+def _meet_at_run_time(a: Atom, b: Atom) -> _Axis:
+    """A choice at each index is slow, so it is left only for a size that may really be stretched."""
+    trace = current()
+    if unify(a, b):
+        return _Axis(a, (FALSE, FALSE))
+    if (pairs := host_differences(a, b)) and not all(trace.guard_name(x) for pair in pairs for x in pair):
+        # With no data, as on the host, arrays that look alike are taken to be equally long.
+        trace.check(op("equal", a, b), ValueError, _MISMATCH, a, b)
+        return _Axis(a, (FALSE, FALSE))
+    first, second = _is_one(a), _is_one(b)
+    trace.check(op("bitwise_or", op("equal", a, b), op("bitwise_or", first, second)), ValueError, _MISMATCH, a, b)
+    return _Axis(b if second == FALSE else op("select", first, b, a), (first, second))
+
+
+def _is_one(size: Atom) -> Atom:
+    trace = current()
+    name = trace.guard_name(size)
+    return FALSE if name and not trace.guards.decide(f"{name} == 1") else op("equal", size, 1)
 
 
 def _stretch(x: Tracer, sizes: Sequence[Atom], stretched: Sequence[Atom]) -> Tracer:

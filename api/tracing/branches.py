@@ -10,10 +10,12 @@ import numpy as np
 
 from soac import trees
 from soac.ir.nodes import Apply, Assert, Body, Cast, If, Stm
-from soac.ir.types import FALSE, TRUE, Array, Atom, Const, Scalar, Var, const
+from soac.ir.spans import SIZE
+from soac.ir.types import FALSE, I64, TRUE, Array, Atom, Const, Scalar, Type, Var, const
 from soac.tracing.failures import Raised, is_deliberate, record
 from soac.tracing.guards import same_constant
 from soac.tracing.locations import here, raised_at, refusal
+from soac.tracing.sizes import ZERO, holds_outside, unify
 from soac.tracing.trace import Scope, current, op
 from soac.tracing.tracer import ScalarTracer, Stored, Tracer, View
 from soac.tracing.values import (
@@ -24,7 +26,6 @@ from soac.tracing.values import (
     is_ndarray,
     is_numeric,
     promoted,
-    refuse_in_operator,
     truth,
     whole,
 )
@@ -66,6 +67,10 @@ class Join:
     def __init__(self, condition: Atom, then: Arm, otherwise: Arm) -> None:
         self._condition, self._arms = condition, (then, otherwise)
         self._targets: list[Var] = []
+        self._sizes: dict[tuple[Atom, Atom], Var] = {}
+        """The results that are sizes, by what each arm gives."""
+        self._copied: set[Atom] = set()
+        """Sizes that the host chooses, so that guards can go on reading them. An array takes one by being copied."""
 
     def emit(self) -> None:
         then, otherwise = self._arms
@@ -101,38 +106,44 @@ class Join:
         return trees.rebuilt(last if type(first) is tuple else first, [self.merge(x, y) for x, y, _ in pairs])
 
     def _merge_tracers(self, values: Sequence[Tracer | None]) -> Tracer:
-        trace, live = current(), [x for x in values if x is not None]
+        live = [x for x in values if x is not None]
         if live[0].ndim != live[-1].ndim:
             raise self._mismatch(*live)
-        if live[0].ndim:
-            refuse_in_operator("choosing between arrays")
-        element = promoted(*live)
-        sizes = tuple(itertools.starmap(self._size, zip(live[0].sizes, live[-1].sizes, strict=True)))
-        results = [self._result(arm, x, element, sizes) for arm, x in zip(self._arms, values, strict=True)]
-        for arm, result in zip(self._arms, results, strict=True):
-            arm.results.append(result)
-        self._targets.append(target := trace.var("t", Array(element, sizes) if sizes else element))
-        if not sizes and element.kind in "iu":
-            trace.spans[target] = trace.spans[results[0]].union(trace.spans[results[1]])
+        element, shapes = promoted(*live), [None if x is None else x.sizes for x in values]
+        sizes = tuple(self._size(*(x[axis] if x else None for x in shapes)) for axis in range(live[0].ndim))
+        results = [self._result(side, x, element, sizes) for side, x in enumerate(values)]
+        target = self._give(results, Array(element, sizes) if sizes else element)
         return Stored(target) if sizes else ScalarTracer(target, weak=all(x.weak for x in live))
 
-    def _size(self, a: Atom, b: Atom) -> Atom:
-        if any(size in stm.targets for arm in self._arms for stm in arm.scope.stms for size in (a, b)):
-            raise refusal("the shape of an array is computed inside the branch", "compute the size before the branch")
-        if a == b:
-            return a
+    def _give(self, results: Sequence[Atom], type: Type) -> Var:
         trace = current()
-        first, second = trace.guard_name(a), trace.guard_name(b)
-        if first and second and trace.guards.decide(f"{first} == {second}"):
-            trace.check(op("equal", a, b), ValueError, "the branches give arrays of sizes {} and {}", a, b)
-            return a
-        return op("select", self._condition, a, b)
+        for arm, result in zip(self._arms, results, strict=True):
+            arm.results.append(result)
+        self._targets.append(target := trace.var("t", type))
+        if isinstance(type, Scalar) and type.kind in "iu":
+            trace.spans[target] = trace.spans[results[0]].union(trace.spans[results[1]])
+        return target
 
-    @staticmethod
-    def _result(arm: Arm, x: Tracer | None, element: Scalar, sizes: tuple[Atom, ...]) -> Atom:
-        with current().inside(arm.scope):
-            x = View(element, sizes, lambda _: const(0, element)) if x is None else cast(x, element)
-            return whole(x if x.sizes == sizes else View(element, sizes, x.read))
+    def _size(self, a: Atom | None, b: Atom | None) -> Atom:
+        """The size of a result's axis. An arm whose array nothing will read has none."""
+        trace, live = current(), [x for x in (a, b) if x is not None]
+        if all(holds_outside(x, *(arm.scope for arm in self._arms)) for x in live):
+            if unify(live[0], live[-1]):
+                return live[0]
+            if all(map(trace.is_on_host, (self._condition, *live))):
+                self._copied.add(size := op("select", self._condition, *live))
+                return size
+        if (pair := (a or ZERO, b or ZERO)) not in self._sizes:
+            self._sizes[pair] = size = self._give(pair, I64)
+            trace.narrow(size, SIZE)
+        return self._sizes[pair]
+
+    def _result(self, side: int, x: Tracer | None, element: Scalar, sizes: tuple[Atom, ...]) -> Atom:
+        given = {size: pair[side] for pair, size in self._sizes.items()}
+        own_sizes = [given.get(size, size) for size in sizes]
+        with current().inside(self._arms[side].scope):
+            x = View(element, own_sizes, lambda _: const(0, element)) if x is None else cast(x, element)
+            return whole(x if self._copied.isdisjoint(sizes) else View(element, own_sizes, x.read))
 
     @staticmethod
     def _disown(values: Sequence[object]) -> None:
@@ -193,6 +204,7 @@ def _continue_with(arm: Scope) -> None:
     """The other arm never ends, so this one needs no `If` around it."""
     scope = current().scope
     scope.stms += arm.stms
+    scope.bound |= arm.bound
     scope.computed |= arm.computed
     scope.owned |= arm.owned
 

@@ -11,9 +11,9 @@ from soac.ir.builder import Builder
 from soac.ir.errors import CompileError
 from soac.ir.folding import fold
 from soac.ir.frozen import frozen
-from soac.ir.nodes import Apply, Assert, Body, Cast, Exp, Failure, Lambda, Stm
-from soac.ir.spans import Spans
-from soac.ir.types import BOOL, I64, TRUE, Atom, Const, Scalar, Var, const, element_of
+from soac.ir.nodes import Apply, Assert, Body, Cast, Exp, Failure, Index, Lambda, Stm
+from soac.ir.spans import SIZE, Span, Spans, is_whole
+from soac.ir.types import BOOL, I64, TRUE, Atom, Const, Scalar, Type, Var, const, element_of, shape_of
 from soac.tracing.guards import Guards
 from soac.tracing.locations import here, refusal
 
@@ -34,10 +34,11 @@ HOST_OPS = {
 
 
 class Scope:
-    """Code that runs as a whole or not at all: the function, one arm of a branch, or the body of a combinator."""
+    """Code that runs as a whole or not at all: the function, a branch's arm, or a loop's or combinator's body."""
 
-    def __init__(self, kind: Literal["function", "branch", "operator"], stms: list[Stm] | None = None) -> None:
+    def __init__(self, kind: Literal["function", "branch", "loop", "operator"], stms: list[Stm] | None = None) -> None:
         self.kind, self.stms = kind, [] if stms is None else stms
+        self.bound: set[Atom] = set()
         self.computed: dict[int, tuple[Var, ...]] = {}
         """The results of the expressions emitted here, by their numbers."""
         self.owned: dict[int, object] = {}
@@ -61,7 +62,8 @@ class Trace(Builder):
     """A builder that stamps each statement with the user's line, and gives equal scalars one name.
 
     Equal sizes must be one atom for shapes to be compared. For the same reason, arithmetic on the sizes and integer
-    arguments of the call is emitted at the top of the function: every operation is total, so that raises nothing.
+    arguments of the call is emitted at the top of the function, and other arithmetic on integers outside each loop and
+    combinator that it does not depend on. Every operation is total, so that raises nothing.
     """
 
     def __init__(self, guards: Guards, *, bounds_check: bool, deterministic: bool) -> None:
@@ -72,6 +74,7 @@ class Trace(Builder):
         self.inputs: list[Input] = []
         self.on_host: dict[Atom, str | Apply | Cast | None] = {}
         """The integers known before any kernel runs: a guard's expression, a definition, or `None` without data."""
+        self.definitions: dict[Atom, Apply | Cast] = {}
         self.spans = Spans()
         self.hints: dict[Atom, str] = {}
         self.captured: dict[str, object] = {}
@@ -102,30 +105,61 @@ class Trace(Builder):
 
     def function(self, params: Sequence[Var], build: Callable[..., Sequence[Atom]]) -> Lambda:
         with self.inside(scope := Scope("operator")):
+            scope.bound.update(params)
             results = tuple(build(*params))
         return Lambda(tuple(params), Body(tuple(scope.stms), results))
 
     def emit(self, exp: Exp, hint: str = "t") -> tuple[Var, ...]:
         self.location = here()
-        return super().emit(exp, hint)
+        targets = super().emit(exp, hint)
+        self.spans.known.update({size: SIZE for x in targets for size in shape_of(x) if size in targets})
+        return targets
 
-    def _once(self, exp: Exp) -> tuple[Var, ...]:
+    def var(self, hint: str, type: Type) -> Var:
+        self.scope.bound.add(x := super().var(hint, type))
+        return x
+
+    def index(self, array: Var, *indices: Atom) -> Var:
+        return self._once(Index(array, indices), array.name)[0]
+
+    def _once(self, exp: Exp, hint: str = "t") -> tuple[Var, ...]:
         number = self._numbers.setdefault(exp, len(self._numbers))
         for scope in self.scopes:
             if number in scope.computed:
                 return scope.computed[number]
-        results = self.scope.computed[number] = self.emit(exp)
+        results = self.scope.computed[number] = self.emit(exp, hint)
         return results
 
     def _scalar(self, exp: Apply | Cast, on_host: bool) -> Atom:
         if folded := fold(exp, self.spans):
             return folded
-        with self.inside(self.scopes[0] if on_host else self.scope):
+        with self.inside(self.scopes[0] if on_host else self._place_for(exp)):
             (result,) = self._once(exp)
+        self.definitions[result] = exp
         if on_host:
             self.on_host[result] = exp
-        self.spans.learn(result, exp)
+        if result not in self.spans.known:
+            self.spans.learn(result, exp)
         return result
+
+    def _place_for(self, exp: Apply | Cast) -> Scope:
+        """It leaves a branch only on its way out of a loop, since the optimiser learns from a branch's condition."""
+        args = exp.args if isinstance(exp, Apply) else (exp.value,)
+        if not is_whole(*args) or (isinstance(exp, Cast) and exp.to.kind in "fc"):
+            return self.scope
+        place, local = self.scope, [x for x in args if not self.is_on_host(x)]
+        for inner, outer in zip(self.scopes[:0:-1], self.scopes[-2::-1], strict=True):
+            if not inner.bound.isdisjoint(local):
+                break
+            place = place if inner.kind == "branch" else outer
+        return place
+
+    def narrow(self, x: Atom, span: Span) -> None:
+        """Note what a check has just shown. It is kept only if it holds wherever `x` is in scope."""
+        if isinstance(x, Var) and (self.scope is self.scopes[0] or (x in self.scope.bound and x not in self.on_host)):
+            known = self.spans[x]
+            if (low := max(known.low, span.low)) <= (high := min(known.high, span.high)):
+                self.spans[x] = Span(low, high)
 
     def op(self, name: str, *operands: Atom | complex) -> Atom:
         """Apply an operation of the IR. A Python number takes the type of the operands beside it."""

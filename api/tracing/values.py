@@ -7,12 +7,13 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from soac import trees
-from soac.ir.nodes import Lambda, Map
+from soac.ir.nodes import Body, Lambda, Map, Stm
 from soac.ir.ops import Values
 from soac.ir.spans import SIZE, Span
-from soac.ir.types import BOOL, C128, F64, FALSE, I64, Array, Atom, Const, Scalar, Var, const
-from soac.tracing.locations import located, refusal
-from soac.tracing.trace import Input, current, op
+from soac.ir.types import BOOL, C128, F64, FALSE, I64, Array, Atom, Const, Scalar, Var, const, element_of, shape_of
+from soac.tracing.locations import here, located, refusal
+from soac.tracing.sizes import at_first_element, holds_outside
+from soac.tracing.trace import Input, Scope, current, op
 from soac.tracing.tracer import ScalarTracer, Stored, Tracer, View, ambiguous
 
 T = TypeVar("T")
@@ -152,12 +153,6 @@ def freeze(value: object) -> None:
             scope.owned = {key: x for key, x in scope.owned.items() if not isinstance(x, Stored)}
 
 
-def refuse_in_operator(what: str) -> None:
-    if any(scope.kind == "operator" for scope in current().scopes):
-        help = "compute it outside the operator, or work on single elements, as in row[0] * row[1]"
-        raise refusal(f"{what} inside an operator is not supported", help)
-
-
 def body_over(sizes: Sequence[Atom], build: Callable[[Sequence[Atom]], Sequence[Atom]]) -> Lambda:
     """The body of a combinator: `build` takes the index."""
     trace = current()
@@ -170,11 +165,37 @@ def body_over(sizes: Sequence[Atom], build: Callable[[Sequence[Atom]], Sequence[
 
 
 def tabulate(sizes: Sequence[Atom], build: Callable[[Sequence[Atom]], Sequence[Atom]]) -> list[Tracer]:
-    """New arrays of one shape, whose elements at an index `build` gives. With no sizes, they are scalars."""
+    """New arrays, whose elements or rows at an index `build` gives. With no sizes, they are what it gives."""
     if not sizes:
-        return list(map(ScalarTracer, build(())))
-    refuse_in_operator("making an array")
-    return [own(Stored(x)) for x in current().emit(Map(tuple(sizes), body_over(sizes, build)))]
+        return list(map(from_atom, build(())))
+    trace, scope = current(), Scope("operator")
+    index = tuple(trace.var("ijk"[axis % 3], I64) for axis in range(len(sizes)))
+    trace.spans.known.update(dict.fromkeys(index, SIZE))
+    scope.bound.update(index)
+    with trace.inside(scope):
+        rows = tuple(build(index))
+    outside = _sizes_outside(sizes, index, scope, [size for row in rows for size in shape_of(row)])
+    types = [Array(element_of(x), (*sizes, *(outside.get(size, size) for size in shape_of(x)))) for x in rows]
+    targets = tuple(trace.var("t", type) for type in types)
+    trace.stms.append(Stm(targets, Map(tuple(sizes), Lambda(index, Body(tuple(scope.stms), rows))), here()))
+    return [own(Stored(x)) for x in targets]
+
+
+def _sizes_outside(
+    shape: Sequence[Atom], index: tuple[Var, ...], body: Scope, sizes: Sequence[Atom]
+) -> dict[Atom, Atom]:
+    """Stand-ins for the sizes of rows that do not hold outside a map's body, which checks that each row has them."""
+    trace, unsure = current(), [x for x in dict.fromkeys(sizes) if not holds_outside(x, body)]
+    varying = tuple(x for x in unsure if x in body.bound and not trace.is_on_host(x))
+    outside = {x: op("maximum", x, 0) for x in unsure if x not in varying}
+    if varying:
+        first = at_first_element(shape, Lambda(index, Body(tuple(body.stms), varying)))
+        outside.update(zip(varying, first, strict=True))
+    message = "the rows of a result must have one shape, but an axis has size {} in the first and {} in another"
+    with trace.inside(body):
+        for size, wanted in outside.items():
+            trace.check(op("equal", wanted, size), ValueError, message, wanted, size)
+    return outside
 
 
 def copied(x: Tracer) -> Tracer:

@@ -1,0 +1,72 @@
+"""Sizes that are equal though their atoms are not, and sizes that must hold outside the scope that computes them."""
+
+from collections.abc import Sequence
+
+from soac.ir.nodes import Apply, Body, Cast, If, Lambda
+from soac.ir.spans import SIZE
+from soac.ir.traverse import Rewriter
+from soac.ir.types import I64, TRUE, Atom, Const, const
+from soac.tracing.trace import Scope, current, op
+
+ZERO, ONE = const(0), const(1)
+_UNEQUAL = "arrays that must have one size have sizes {} and {}"
+
+
+def host_differences(a: Atom, b: Atom) -> list[tuple[Atom, Atom]] | None:
+    """If two integers are computed alike but for some that the host knows, the pairs of those."""
+    trace, pending = current(), [(a, b)]
+    seen: set[tuple[Atom, Atom]] = set()
+    found: list[tuple[Atom, Atom]] = []
+    while pending:
+        x, y = pair = pending.pop()
+        if x == y or pair in seen:
+            continue
+        seen.add(pair)
+        match trace.definitions.get(x), trace.definitions.get(y):
+            case _ if isinstance(x, Const) and isinstance(y, Const):
+                return None
+            case _ if x.type is y.type is I64 and trace.is_on_host(x) and trace.is_on_host(y):
+                found.append(pair)
+            case Apply() as first, Apply() as second if first.op == second.op:
+                pending += zip(first.args, second.args, strict=True)
+            case Cast() as first, Cast() as second if first.to is second.to:
+                pending.append((first.value, second.value))
+            case _:
+                return None
+    return found
+
+
+def unify(a: Atom, b: Atom) -> bool:
+    """Whether two sizes are equal in every call that the guards admit. If so, the program is told.
+
+    It is told at its top too, which lets the optimiser see that one slice of two equally long arrays has one length.
+    """
+    trace = current()
+    if (pairs := host_differences(a, b)) is None:
+        return False
+    names = [(trace.guard_name(x), trace.guard_name(y)) for x, y in pairs]
+    if not all(x and y and trace.guards.decide(f"{x} == {y}") for x, y in names):
+        return False
+    with trace.inside(trace.scopes[0]):
+        for x, y in pairs:
+            trace.check(op("equal", x, y), ValueError, _UNEQUAL, x, y)
+    trace.check(op("equal", a, b), ValueError, _UNEQUAL, a, b)
+    return True
+
+
+def holds_outside(size: Atom, *scopes: Scope) -> bool:
+    """Whether a size is one even where these scopes, and so their checks, have not run."""
+    trace = current()
+    return trace.spans[size].low >= 0 and (trace.is_on_host(size) or not any(size in x.bound for x in scopes))
+
+
+def at_first_element(shape: Sequence[Atom], body: Lambda) -> Sequence[Atom]:
+    """The sizes that a body gives at the first index of a shape, or zeros if there is none."""
+    trace = current()
+    exists: Atom = TRUE
+    for size in shape:
+        exists = op("bitwise_and", exists, op("less", 0, size))
+    first = trace.body(lambda: Rewriter(trace, rename=True).call(body, [ZERO] * len(shape)))
+    sizes = trace.emit(If(exists, first, Body((), (ZERO,) * len(first.results))), "size")
+    trace.spans.known.update(dict.fromkeys(sizes, SIZE))
+    return sizes
