@@ -2,6 +2,9 @@
 
 A value of one field is simply stored. With more, two writers to one place could each win some of the fields, so a first
 launch elects a writer for each place, and in a second only the elected write.
+
+For the same result on every run, the last writer must win. A launch in between raises each place's choice to the
+latest of its writers. So no step clears a table, and none costs by the size of the destination.
 """
 
 from collections.abc import Callable, Sequence
@@ -10,14 +13,16 @@ from soac.codegen.generators.sweep import Piece, first_piece, sweep
 from soac.codegen.generators.tiling import streaming_tiling
 from soac.codegen.host.env import HostEnv, Stored
 from soac.codegen.imp import Exp
+from soac.codegen.kernel.atomics import Locking, atomic_update
 from soac.codegen.kernel.builder import Kernel, KernelAttrs, kernel
 from soac.codegen.kernel.elements import Elements
 from soac.codegen.kernel.thread import locate, places
 from soac.codegen.values import Value, fields
 from soac.compiler.dead_code import prune
+from soac.ir.builder import Builder
 from soac.ir.errors import Location
 from soac.ir.nodes import Lambda, Scatter
-from soac.ir.types import I64
+from soac.ir.types import I64, Const
 
 
 def generate_scatter(host: HostEnv, exp: Scatter, dests: Sequence[Stored], location: Location | None) -> None:
@@ -39,7 +44,7 @@ def generate_scatter(host: HostEnv, exp: Scatter, dests: Sequence[Stored], locat
     def store(k: Kernel, writer: Exp, offset: Exp, value: Value) -> None:
         k.set_all(places(k, dests, offset), value)
 
-    if len(fields(*(dest.element for dest in dests))) == 1:
+    if len(fields(*(dest.element for dest in dests))) == 1 and not host.deterministic:
         launch(exp.body, "Write each value to its place.", store)
         return
     writers = host.allocate(host.count(dests[0].shape) * I64.size, "writers")
@@ -47,10 +52,17 @@ def generate_scatter(host: HostEnv, exp: Scatter, dests: Sequence[Stored], locat
     def stand(k: Kernel, writer: Exp, offset: Exp, value: Value) -> None:
         k.do("atomic_store", k.buffer(writers, I64), offset, writer)
 
+    def outbid(k: Kernel, writer: Exp, offset: Exp, value: Value) -> None:
+        b = Builder()
+        (latest,) = atomic_update(host.target, b.monoid([Const(0, I64)], lambda *xs: [b.apply("maximum", *xs)]))
+        latest.update(k, k.buffer(writers, latest.word), offset, (writer,), Locking.in_global_memory(k))
+
     def store_if_elected(k: Kernel, writer: Exp, offset: Exp, value: Value) -> None:
         with k.when(k.buffer(writers, I64)[offset].eq(writer)):
             store(k, writer, offset, value)
 
     index_only = prune(exp.body.body, [True] * exp.rank + [False] * len(dests))
     launch(Lambda(exp.body.params, index_only), "Elect one writer for each place.", stand)
+    if host.deterministic:
+        launch(Lambda(exp.body.params, index_only), "Prefer the last writer of each place.", outbid)
     launch(exp.body, "Write the values of the elected.", store_if_elected)

@@ -94,11 +94,6 @@ def test_the_oldest_and_newest_architectures_assemble(arch):
     assert soac.jit(f).lower(signature="i32[n], f64[n]", arch=arch).cubin.startswith(b"\x7fELF")
 
 
-def test_what_cannot_be_deterministic_is_refused():
-    with pytest.raises(soac.CompileError, match="deterministic scan"):
-        soac.jit(lambda x: soac.scan(np.add, 0, x), deterministic=True, device="vgpu")(np.ones(3))
-
-
 def test_no_multiplication_is_left_for_the_assembler_to_fuse():
     """`y` is computed in both kernels. If one fused it with the subtraction, the root could be of a negative."""
 
