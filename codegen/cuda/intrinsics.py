@@ -243,9 +243,19 @@ def _statement(text: str) -> _Emit:
 
 
 thread_index, group_index, group_count = _special("tid"), _special("ctaid"), _special("nctaid")
-sync_group, sync_wave = _statement("bar.sync 0;"), _statement("bar.warp.sync -1;")
+sync_group = _statement("bar.sync 0;")
 pause = _statement("nanosleep.u32 100;")
 fence_group, fence_device = _statement("fence.acq_rel.cta;"), _statement("fence.acq_rel.gpu;")
+
+
+def _members(c: Call, position: int) -> LlvmValue:
+    """The mask of the lanes that take part in an operation: its last argument, or else all."""
+    return c.args[position] if position < len(c.args) else _I32(-1)
+
+
+@_gives_nothing
+def sync_wave(c: Call) -> None:
+    _asm(c, ir.VoidType(), "bar.warp.sync $0;", _members(c, 0))
 
 
 def _shuffle(mode: str, clamp: int) -> _Emit:
@@ -255,9 +265,8 @@ def _shuffle(mode: str, clamp: int) -> _Emit:
         bits = b.zext(b.bitcast(value, ir.IntType(width)), ir.IntType(max(width, 32)))
         words, lane = b.bitcast(bits, ir.VectorType(_I32, max(width // 32, 1))), b.trunc(c.args[1], _I32)
         for position in map(_I32, range(words.type.count)):
-            moved = _asm(
-                c, _I32, f"shfl.sync.{mode}.b32 $0, $1, $2, {clamp}, -1;", b.extract_element(words, position), lane
-            )
+            text = f"shfl.sync.{mode}.b32 $0, $1, $2, {clamp}, $3;"
+            moved = _asm(c, _I32, text, b.extract_element(words, position), lane, _members(c, 2))
             words = b.insert_element(words, moved, position)
         return b.bitcast(b.trunc(b.bitcast(words, bits.type), ir.IntType(width)), value.type)
 
@@ -269,8 +278,8 @@ shuffle_up, shuffle_down, shuffle_from = _shuffle("up", 0), _shuffle("down", 31)
 
 @_gives(uint32)
 def ballot(c: Call) -> LlvmValue:
-    text = "{ .reg .pred p; setp.ne.u32 p, $1, 0; vote.sync.ballot.b32 $0, p, -1; }"
-    return _asm(c, _I32, text, c.builder.zext(c.args[0], _I32))
+    text = "{ .reg .pred p; setp.ne.u32 p, $1, 0; vote.sync.ballot.b32 $0, p, $2; }"
+    return _asm(c, _I32, text, c.builder.zext(c.args[0], _I32), _members(c, 1))
 
 
 # Atomics. All are relaxed: fences give the order.

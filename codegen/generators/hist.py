@@ -11,7 +11,6 @@ otherwise serialise.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import accumulate
 
 from soac.codegen.generators.sweep import each_piece, sweep
 from soac.codegen.generators.tiling import Tiling, streaming_tiling
@@ -118,15 +117,10 @@ class _Histogram:
         fitting = Size(min(_SHARED_FOR_COPIES // sum(atomic.size for atomic in atomics), capacity)) // window
         copies = host.let(fitting.at_most(host.target.wave_size).floor_power_of_two(), "copies")
         slots = host.let(window * copies, "slots")
-        *offsets, shared = accumulate(((slots * atomic.size).ceil_div(16) * 16 for atomic in atomics), initial=Size(0))
-        attrs = KernelAttrs(
-            self.count.ceil_div(slots.at_least(tiling.tile)), tiling.threads, True, host.let(shared, "shared")
-        )
+        attrs = KernelAttrs.for_level(self.count, slots.at_least(tiling.tile), tiling.threads)
 
         with kernel(host, "hist_shared", attrs, "Update copies of the bins in shared memory.", self.location) as k:
-            tables = [
-                k.dynamic_local(a.word, k.size(x, "offset"), "bins") for a, x in zip(atomics, offsets, strict=True)
-            ]
+            tables = [k.alloc_local(atomic.word, slots * atomic.words, "bins") for atomic in atomics]
             locking = Locking(k.alloc_local(U32, _SHARED_LOCKS, "locks"), 0, _SHARED_LOCKS)
             bins = Bins(k, self.exp.op, list(zip(atomics, tables, strict=True)), locking)
             if any(isinstance(atomic, AtomicLocking) for atomic in atomics):

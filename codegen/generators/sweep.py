@@ -11,13 +11,14 @@ from dataclasses import dataclass
 from soac.codegen.generators.tiling import Tiling
 from soac.codegen.host.env import Stored
 from soac.codegen.host.size import Size
-from soac.codegen.imp import Exp, Load, Memory, Operand, lit, op, smaller
+from soac.codegen.imp import Exp, Load, Memory, Operand, lit, smaller
 from soac.codegen.kernel.builder import Kernel
 from soac.codegen.kernel.elements import Elements
+from soac.codegen.kernel.loops import unflatten
 from soac.codegen.kernel.thread import Thread
 from soac.codegen.values import Value, fields, split
 from soac.ir.nodes import Index
-from soac.ir.types import I64, U64, Atom, Scalar
+from soac.ir.types import Scalar
 
 
 @dataclass(frozen=True, slots=True)
@@ -114,7 +115,7 @@ def sweep(
             return _neighbour(k, near, view(stream)[slot + shift], thread.load(stream[position + shift]))
 
         flat, thread = k.let(piece.start + position, "index"), Thread(k, checks, shortcut)
-        index = [(i,) for i in _unflatten(k, flat, elements.shape)]
+        index = [(i,) for i in unflatten(k, flat, [Size(k.host.term(x)) for x in elements.shape])]
         results = split(thread.call(elements.function, [*index, *(view(x)[slot] for x in args)]), elements.result_types)
         for stream, value in zip(into, results, strict=True):
             if stream:
@@ -143,17 +144,3 @@ def _neighbour(k: Kernel, in_run: Exp, held: Value, stored: Value) -> Value:
     with k.otherwise():
         k.set_all(value, stored)
     return value
-
-
-def _unflatten(k: Kernel, flat: Exp, shape: Sequence[Atom]) -> list[Exp]:
-    """The row-major index. It divides by multiplying with a reciprocal from the host (Granlund and Montgomery)."""
-    index: list[Exp] = []
-    for extent in (Size(k.host.term(x)) for x in reversed(shape[1:])):
-        divisor = extent.at_least(1)
-        shift = (divisor - 1).bit_length()
-        magic = (((Size(1) << shift) - divisor) << 64) // divisor + 1
-        high = op("multiply_high", flat.to(U64), k.size(magic, "reciprocal", U64))
-        quotient = k.let(((high + flat.to(U64)) >> k.size(shift, "shift", U64)).to(I64), "outer")
-        index.append(flat - quotient * k.size(extent, "extent"))
-        flat = quotient
-    return [flat, *reversed(index)]

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from soac.codegen import imp
 from soac.codegen.host.env import HostEnv
 from soac.codegen.host.size import Size
-from soac.codegen.imp import Exp, Memory, Operand, Space, as_exp, lit
+from soac.codegen.imp import Exp, Memory, Operand, Space, lit
 from soac.codegen.kernel.base import AnyKernel
 from soac.codegen.kernel.checks import NotedChecks
 from soac.ir.errors import CompileError, Location
@@ -28,15 +28,18 @@ class KernelAttrs:
     group_size: int
     persistent: bool = False
     """Launch no more groups than the device runs at once. They must then loop over the work."""
-    shared: Size = Size(0)  # noqa: RUF009
-    """Dynamic shared memory, in bytes. The generator checks that it fits; `alloc_local` checks the static part."""
     failure_tolerant: bool = False
     """Safe to run after a check in an earlier kernel has failed."""
 
     @staticmethod
     def default(threads: Size, *, failure_tolerant: bool = False) -> KernelAttrs:
         """For independent threads that share a range with `kernel_loop`."""
-        return KernelAttrs(threads.ceil_div(256), 256, persistent=True, failure_tolerant=failure_tolerant)
+        return replace(KernelAttrs.for_level(threads, Size(256), 256), failure_tolerant=failure_tolerant)
+
+    @staticmethod
+    def for_level(items: Size, per_group: Size, group_size: int) -> KernelAttrs:
+        """For a level at which a group takes `per_group` items at once, and loops with `virtualise_groups`."""
+        return KernelAttrs(items.ceil_div(per_group), group_size, persistent=True)
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,13 +74,15 @@ class Kernel(AnyKernel):
 
     def __init__(self, host: HostEnv, attrs: KernelAttrs, location: Location | None) -> None:
         super().__init__(host, location)
-        self._shared_bytes = 0
+        self._static_bytes = 0
+        self.dynamic_bytes = Size(0)
+        """The shared memory that the launch adds."""
         with self.at_start():
             self.constants = self._constants(attrs.group_size, host.target.wave_size)
             if host.sites and not attrs.failure_tolerant:
                 self.comment("Leave if an earlier kernel failed. All groups agree on that, whatever this one does.")
                 failed = self.effect("atomic_load", U64, self.failure_record(), 0, hint="failed")
-                self.return_if(failed - 1 < len(host.sites))
+                self.return_if(failed - 1 < self.size(host.lap + len(host.sites), "earlier", U64))
 
     def _constants(self, group_size: int, wave_size: int) -> KernelConstants:
         thread = self.let(imp.Op("thread_index", (), I32), "thread")
@@ -92,27 +97,34 @@ class Kernel(AnyKernel):
         yield checks
         checks.report()
 
-    def take_ticket(self) -> Exp:
-        """How many groups came here before this one. Every group must come, once: the last resets the counter."""
+    def private(self, element: Scalar, count: int, hint: str) -> tuple[Memory, Exp, Exp]:
+        with self.at_start():
+            return self.registers(element, count, hint), lit(0), lit(1)
+
+    def interleaving(self, count: Size) -> tuple[Exp, Exp]:
+        with self.at_start():
+            return self.let(self.constants.global_id, "own"), self.let(self.constants.thread_count, "threads")
+
+    def take_ticket(self, counter: Operand = 0, among: Exp | None = None) -> Exp:
+        """How many groups came to a counter before this one. `among` must come, by default all: the last resets it."""
         ticket = self.alloc_local(U32, 1, "ticket")
         with self.when(self.constants.local_id.eq(0)):
-            last = (self.constants.group_count - 1).to(U32)
-            self.set(ticket[0], self.effect("atomic_wrap", U32, self.buffer(plan.ZEROS, U32), 0, last))
+            last = ((self.constants.group_count if among is None else among) - 1).to(U32)
+            self.set(ticket[0], self.effect("atomic_wrap", U32, self.buffer(plan.ZEROS, U32), counter, last))
         self.barrier()
         return ticket[0].to(I64)
 
-    def alloc_local(self, element: Scalar, count: int, hint: str) -> Memory:
-        """Shared memory of a constant size."""
-        self._shared_bytes += -(-count * element.size // 16) * 16
-        if self._shared_bytes > self.host.target.static_shared_bytes:
-            raise CompileError("the elements are too wide for shared memory", self.location, "use fewer fields")
-        self.prologue.append(imp.Declare(memory := Memory(self.names.fresh(hint), element, Space.SHARED), lit(count)))
-        return memory
-
-    def dynamic_local(self, element: Scalar, offset: Operand, hint: str) -> Memory:
-        """The part of `KernelAttrs.shared` from a byte offset on."""
+    def alloc_local(self, element: Scalar, count: int | Size, hint: str) -> Memory:
+        """Shared memory. That a constant count fits is checked here; that a `Size` does, by the generator."""
         memory = Memory(self.names.fresh(hint), element, Space.SHARED)
-        self.prologue.append(imp.Declare(memory, as_exp(offset), dynamic=True))
+        if isinstance(count, Size):
+            self.prologue.append(imp.Declare(memory, self.size(self.dynamic_bytes, "offset"), dynamic=True))
+            self.dynamic_bytes = self.host.let(self.dynamic_bytes + shared_bytes(element, count), "shared")
+            return memory
+        self._static_bytes += -(-count * element.size // 16) * 16
+        if self._static_bytes > self.host.target.static_shared_bytes:
+            raise CompileError("the elements are too wide for shared memory", self.location, "use fewer fields")
+        self.prologue.append(imp.Declare(memory, lit(count)))
         return memory
 
     def barrier(self) -> None:
@@ -123,6 +135,11 @@ class Kernel(AnyKernel):
 
     def fence(self, scope: str) -> None:
         self.do(f"fence_{scope}")
+
+
+def shared_bytes(element: Scalar, count: Size) -> Size:
+    """What `alloc_local` takes: whole vectors."""
+    return (count * element.size).ceil_div(16) * 16
 
 
 def fence_for_arrays(*arrays: Memory) -> str:
@@ -140,7 +157,9 @@ def kernel(
     position, args = len(host.kernels), k.finish(kind, summary, attrs.group_size)
     if len(args) > _MOST_PARAMETERS:
         raise CompileError(f"a kernel needs {len(args)} parameters, and {_MOST_PARAMETERS} is the limit", location)
-    groups = (
-        attrs.groups.at_most(Size(plan.Resident(position, attrs.shared.term))) if attrs.persistent else attrs.groups
-    )
-    host.steps.append(plan.Launch(position, groups.term, args, attrs.shared.term))
+    shared = k.dynamic_bytes.term
+    groups = attrs.groups.at_most(Size(plan.Resident(position, shared))) if attrs.persistent else attrs.groups
+    if k.expanded:
+        groups = host.let(groups.at_most(k.affordable(attrs.group_size)) if attrs.persistent else groups, "groups")
+        k.expand(groups * attrs.group_size)
+    host.steps.append(plan.Launch(position, groups.term, args, shared))

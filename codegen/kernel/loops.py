@@ -1,12 +1,15 @@
 """Share a range among threads, so that neighbouring threads take neighbouring indices."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from functools import reduce
+from operator import and_
 
 from soac.codegen.host.env import HostEnv
 from soac.codegen.host.size import Size
-from soac.codegen.imp import Exp, Operand
+from soac.codegen.imp import TRUE, Exp, Operand, op
 from soac.codegen.kernel.builder import Kernel, KernelAttrs, kernel
+from soac.ir.types import I32, I64, U64
 
 
 def kernel_loop(k: Kernel, count: Operand, hint: str = "i") -> AbstractContextManager[Exp]:
@@ -17,6 +20,42 @@ def kernel_loop(k: Kernel, count: Operand, hint: str = "i") -> AbstractContextMa
 def group_loop(k: Kernel, count: Operand, hint: str = "i") -> AbstractContextManager[Exp]:
     """Among the threads of each group."""
     return k.count(k.constants.local_id, count, k.constants.group_size, hint)
+
+
+@contextmanager
+def group_cover_space(k: Kernel, height: int, width: int) -> Iterator[tuple[Exp, Exp]]:
+    """The same for the rows and columns of a tile, unrolled. The width is a power of two."""
+    threads = k.constants.group_size
+    with k.unrolled(0, -(-height * width // threads), "turn") as turn:
+        position = k.let(turn.to(I32) * threads + k.constants.local_id, "position")
+        with k.when(position < height * width if height * width % threads else TRUE):
+            yield k.let(position // width, "row"), k.let(position % width, "column")
+
+
+@contextmanager
+def virtualise_groups(k: Kernel, count: Size) -> Iterator[Exp]:
+    """Among the groups, each of which stands for several logical ones in turn. They must `barrier` to reuse memory."""
+    with k.count(k.constants.group_id, k.size(count, "logical_groups"), k.constants.group_count, "logical") as group:
+        yield group
+
+
+def is_active(index: Sequence[Exp], shape: Sequence[Exp]) -> Exp:
+    """Whether an index that is not negative lies inside a shape. Threads beyond it must still come to barriers."""
+    return reduce(and_, (i < extent for i, extent in zip(index, shape, strict=True)), TRUE)
+
+
+def unflatten(k: Kernel, flat: Exp, shape: Sequence[Size]) -> list[Exp]:
+    """The row-major index. It divides by multiplying with a reciprocal from the host (Granlund and Montgomery)."""
+    index: list[Exp] = []
+    for extent in reversed(shape[1:]):
+        divisor = extent.at_least(1)
+        shift = (divisor - 1).bit_length()
+        magic = (((Size(1) << shift) - divisor) << 64) // divisor + 1
+        high = op("multiply_high", flat.to(U64), k.size(magic, "reciprocal", U64))
+        quotient = k.let(((high + flat.to(U64)) >> k.size(shift, "shift", U64)).to(I64), "outer")
+        index.append(flat - quotient * k.size(extent, "extent"))
+        flat = quotient
+    return [flat, *reversed(index)]
 
 
 @contextmanager
