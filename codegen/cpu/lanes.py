@@ -7,7 +7,7 @@ varying condition runs both sides, each under a mask. These are the operations t
 from dataclasses import dataclass
 
 from soac.codegen.imp import TRUE, Exp, Op, Operand, as_exp, lit
-from soac.ir.types import BOOL, I64
+from soac.ir.types import BOOL, I32, I64
 
 LANE: Exp = Op("lane", (), I64)
 
@@ -30,6 +30,8 @@ class Vector:
     direction: int
     aligned: bool = False
     """Whether it is whole, ascends, and starts at a multiple of its length."""
+    soon: Exp | None = None
+    """The flat index of a vector that is soon to come, unless they come in order."""
 
     @property
     def whole(self) -> bool:
@@ -44,6 +46,11 @@ def any_lane(condition: Exp) -> Exp:
 def rarely(condition: Exp) -> Exp:
     """A uniform condition, with the hint that the code for when it holds should be kept out of the way."""
     return Op("rarely", (condition,), BOOL)
+
+
+def lanes_below(count: Exp) -> Exp:
+    """`LANE < count`, for a count that 32 bits hold."""
+    return LANE.to(I32) < count.to(I32)
 
 
 def lanes_from(first: int) -> Exp:

@@ -63,6 +63,10 @@ class Size:
     def __invert__(self) -> Size:
         return _call("==", self, 0)
 
+    def choose(self, then: Size | int, otherwise: Size | int) -> Size:
+        """One of two values, by this condition."""
+        return self * then + ~self * otherwise if self.known is None else size(then if self.known else otherwise)
+
     def at_most(self, other: Size | int) -> Size:
         return _call("min", self, other)
 

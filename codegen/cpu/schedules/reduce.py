@@ -9,7 +9,9 @@ cache, a block at a time, and combines neighbours until one is left: one vector 
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from itertools import chain
+from operator import and_
 
 from soac.codegen.cpu.lanes import LANE, Vector
 from soac.codegen.cpu.schedules.rows import outer_axes
@@ -17,8 +19,10 @@ from soac.codegen.cpu.schedules.sizing import fitting, lanes_for, task_length
 from soac.codegen.cpu.schedules.sweep import sweep
 from soac.codegen.cpu.schedules.table import Table
 from soac.codegen.cpu.schedules.traffic import Outputs, prefetch
+from soac.codegen.cpu.schedules.walks import walks
 from soac.codegen.cpu.task import CpuHost, Task, tasks
 from soac.codegen.host.env import Stored
+from soac.codegen.host.size import Size
 from soac.codegen.imp import Exp, lit, smaller
 from soac.codegen.kernel.base import AnyKernel
 from soac.codegen.kernel.elements import Elements
@@ -26,8 +30,8 @@ from soac.codegen.kernel.operators import Combine, Fold
 from soac.codegen.kernel.thread import neutral, operator, places
 from soac.codegen.values import Value, fields
 from soac.ir.errors import Location
-from soac.ir.nodes import Reduce
-from soac.ir.types import I64, Scalar, element_of
+from soac.ir.nodes import Lambda, Reduce
+from soac.ir.types import BOOL, I64, Scalar, element_of
 
 _IN_A_ROW = 32
 """The most values that a lane adds up one after another, which keeps the rounding error near a pairwise sum's."""
@@ -43,9 +47,9 @@ def schedule_reduce(
 ) -> None:
     width, functions = len(exp.op.neutral), [exp.body, exp.op.combine]
     types, count = fields(*map(element_of, exp.op.neutral)), host.count(exp.shape)
-    elements = Elements.of(host, exp.body, exp.shape)
+    orders = _orders(host, exp)
     # The ends of rows leave lanes empty, and a fold in each lane counts on their being filled from the first.
-    any_order = exp.op.commutative and not outer_axes(host, elements)
+    any_order = exp.op.commutative and not any(outer_axes(host, elements) for _, elements in orders)
     lanes = lanes_for(host, functions, 4 if any_order and len(types) <= 2 else 2)
     block = lanes * _IN_A_ROW if any_order else fitting(_BLOCK_BYTES, types, 2 * lanes)
     length = min(max(task_length(functions), block), block * _IN_A_ROW)
@@ -57,8 +61,10 @@ def schedule_reduce(
         combine, totals = operator(k, exp.op), Table.in_buffers(k, buffers, types)
         begin, end = k.share(k.size(count, "count"), length)
         outputs = Outputs(k, results[width:], count)
-        share = _Share(k, elements, width, outputs, combine, types, begin, end)
-        k.set_all(totals[k.number], share.in_any_order(block) if any_order else share.in_order(block))
+        for taken, elements in orders:
+            with k.when(k.size(taken, "taken", BOOL)):
+                share = _Share(k, elements, width, outputs, combine, types, begin, end)
+                k.set_all(totals[k.number], share.in_any_order(block) if any_order else share.in_order(block))
         outputs.finish()
 
         k.comment("The last task to get here finishes the job.")
@@ -68,6 +74,16 @@ def schedule_reduce(
             k.set_all(result, combine(result, totals.fold(k, combine, k.size(shares, "shares"))))
         k.set_all(places(k, results[:width], lit(0)), result)
         finish(k, k.lets(result, "total"))
+
+
+def _orders(host: CpuHost, exp: Reduce) -> list[tuple[Size, Elements]]:
+    """The orders in which the axes may be walked, and when. Arrays in Fortran's order are best taken in that."""
+    elements = Elements.of(host, exp.body, exp.shape)
+    free = exp.op.commutative and len(exp.body.body.results) == len(exp.op.neutral) and len(exp.shape) > 1
+    steady = walks(host, elements) if free else []
+    turned = reduce(and_, (x.runs_along(0) for x in steady), Size(bool(steady)))
+    backwards = Elements.of(host, Lambda(exp.body.params[::-1], exp.body.body), exp.shape[::-1])
+    return [x for x in ((~turned, elements), (turned, backwards)) if x[0].known != 0]
 
 
 @dataclass(frozen=True, slots=True)

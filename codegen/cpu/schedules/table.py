@@ -3,12 +3,12 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from soac.codegen.cpu.lanes import LANE, unzip
+from soac.codegen.cpu.lanes import LANE, lanes_below, unzip
 from soac.codegen.cpu.task import Task
 from soac.codegen.imp import Exp, Load, Memory, Operand, smaller
 from soac.codegen.kernel.operators import Combine
 from soac.codegen.values import Value
-from soac.ir.types import I32, Scalar
+from soac.ir.types import Scalar
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,7 +42,7 @@ class Table:
                 low, high = (k.lets(self[2 * pair + half + LANE], "half") for half in (0, k.lanes))
                 lefts, rights = zip(*map(unzip, low, high), strict=True)
                 folded = k.variables(lefts, "folded")
-                with k.when(LANE.to(I32) < smaller(pairs - pair, k.lanes).to(I32)):
+                with k.when(lanes_below(smaller(pairs - pair, k.lanes))):
                     k.set_all(folded, combine(folded, rights))
                 k.set_all(self[pair + LANE], folded)
         return k.lets(self[0], "total")

@@ -27,10 +27,22 @@ def prefetch(k: Task, arrays: Sequence[Stored], index: Exp, direction: int = 1, 
     """Ask for a vector's worth of each array, some way past a flat index."""
     ahead = _AHEAD_BYTES if len(arrays) == 1 else _AHEAD_BYTES // 2
     for array in arrays:
-        size = array.element.size
-        for line in range(0, k.lanes * size, LINE):
-            first, *_ = place(k, array, index + direction * (ahead + line) // size)
-            k.do("prefetch", first.memory, first.index, write)
+        prefetch_at(k, array, index + direction * ahead // array.element.size, write=write)
+
+
+def prefetch_at(k: Task, array: Stored, offset: Exp, *, write: bool = False) -> None:
+    """Ask for the vector at an offset, which may lie outside the array."""
+    for line in range(0, k.lanes * array.element.size, LINE):
+        first, *_ = place(k, array, offset + line // array.element.size)
+        k.do("prefetch", first.memory, first.index, write)
+
+
+def prefetch_after(k: Task, arrays: Sequence[Stored], vector: Vector, *, write: bool = False) -> None:
+    if vector.soon is None:
+        prefetch(k, arrays, vector.origin, vector.direction, write=write)
+        return
+    for array in arrays:
+        prefetch_at(k, array, vector.soon, write=write)
 
 
 class Outputs:
@@ -45,7 +57,7 @@ class Outputs:
     def write(self, vector: Vector, values: Sequence[Value]) -> None:
         k, streaming = self._k, self._streaming if vector.aligned else FALSE
         with k.when(~streaming if vector.whole else FALSE):
-            prefetch(k, self._arrays, vector.origin, vector.direction, write=True)
+            prefetch_after(k, self._arrays, vector, write=True)
         for array, value in zip(self._arrays, values, strict=True):
             if not vector.whole or vector.direction < 0:
                 with k.when(vector.mask):
