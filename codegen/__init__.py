@@ -3,7 +3,8 @@
 from soac.codegen.generated import Generated, generate
 from soac.codegen.host.env import HostEnv
 from soac.codegen.host.size import Size
-from soac.codegen.kernel.atomics import AtomicCAS, AtomicLocking, AtomicPrim, Bins, Locking, atomic_update
+from soac.codegen.kernel.atomics import AtomicCAS, AtomicLocking, AtomicPrim, Locking, Locks, atomic_update
+from soac.codegen.kernel.bins import Bins, update_acc
 from soac.codegen.kernel.builder import Kernel, KernelAttrs, KernelConstants, fence_for_arrays, kernel
 from soac.codegen.kernel.group import group_reduce, group_scan
 from soac.codegen.kernel.loops import group_loop, kernel_loop, thread_kernel
@@ -21,6 +22,7 @@ __all__ = [
     "KernelAttrs",
     "KernelConstants",
     "Locking",
+    "Locks",
     "Processor",
     "Size",
     "Target",
@@ -33,4 +35,5 @@ __all__ = [
     "kernel",
     "kernel_loop",
     "thread_kernel",
+    "update_acc",
 ]

@@ -10,10 +10,7 @@ from soac.codegen.host.env import HostEnv
 from soac.codegen.lower import lower
 from soac.codegen.printer import Printer
 from soac.codegen.target import Target
-from soac.ir.errors import CompileError
-from soac.ir.nodes import Hist, Program
-from soac.ir.traverse import walk
-from soac.ir.types import element_of
+from soac.ir.nodes import Program
 from soac.runtime.plan import Binary, Parameter, Result
 
 
@@ -65,9 +62,5 @@ def generate(
     tuning: Mapping[str, int] | None = None,
 ) -> Generated:
     """`strided` are the positions of the arguments that are on the device and are not dense arrays."""
-    for stm in walk(program.body.stms) if deterministic else ():
-        if isinstance(stm.exp, Hist) and any(element_of(x).kind in "fc" for x in stm.exp.op.neutral):
-            message = f"a deterministic {type(stm.exp).__name__.lower()} of floats is not supported yet"
-            raise CompileError(message, stm.location, "use integers, or leave out deterministic=True")
     host = HostEnv(program.name, target, deterministic, tuning)
     return Generated(host, *lower(program, host, GENERATORS, strided))

@@ -8,7 +8,7 @@ Fields narrower than 32 bits get a whole word, so no update touches a neighbour.
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -17,7 +17,7 @@ from soac.codegen.kernel.builder import Kernel, fence_for_arrays
 from soac.codegen.kernel.packing import pack, same_bits, unpack, word_count
 from soac.codegen.kernel.thread import operator
 from soac.codegen.target import Target
-from soac.codegen.values import Value, fields, split
+from soac.codegen.values import Value, fields
 from soac.compiler.dead_code import narrow_operator
 from soac.ir.nodes import Apply, Monoid, Stm
 from soac.ir.types import I32, U32, U64, Scalar, element_of
@@ -34,21 +34,31 @@ _INSTRUCTIONS = {
 
 
 @dataclass(frozen=True, slots=True)
-class Locking:
-    """An array of locks, all unlocked at first. Bins share them, which keeps it small."""
+class Locks:
+    """An array of locks: `count` words of a memory, a power of two, from `first` on."""
 
-    locks: Memory
+    memory: Memory
     first: int
     count: int
-    unlocked: ClassVar[Exp] = lit(0, U32)
-    locked: ClassVar[Exp] = lit(1, U32)
 
     @staticmethod
-    def in_global_memory(k: Kernel) -> Locking:
-        return Locking(k.buffer(plan.ZEROS, U32), plan.ZERO_WORDS // 2, plan.ZERO_WORDS // 2)
+    def in_global_memory(k: Kernel) -> Locks:
+        """Those that all accumulators share. Every kernel finds them unlocked, and leaves them so."""
+        return Locks(k.buffer(plan.ZEROS, U32), plan.ZERO_WORDS // 2, plan.ZERO_WORDS // 2)
+
+
+@dataclass(frozen=True, slots=True)
+class Locking:
+    """How bins use locks: what an open one holds, and what is stored to close it and to open it again."""
+
+    locks: Locks
+    unlocked: ClassVar[Exp] = lit(0, U32)
+    to_lock: ClassVar[Exp] = lit(1, U32)
+    to_unlock: ClassVar[Exp] = lit(0, U32)
 
     def slot(self, bin: Exp) -> Exp:
-        return bin % self.count + self.first
+        """Bins share locks, which keeps the array small."""
+        return bin % self.locks.count + self.locks.first
 
 
 @dataclass(frozen=True, slots=True)
@@ -138,16 +148,18 @@ class AtomicLocking(Atomic):
 
     def update(self, k: Kernel, table: Memory, bin: Exp, value: Value, locking: Locking) -> None:
         """The critical section is inside the winning branch: lanes that spin outside it could starve the holder."""
-        lock, place = k.let(locking.slot(bin), "lock"), self.place(table, bin)
+        locks, lock, place = locking.locks.memory, k.let(locking.slot(bin), "lock"), self.place(table, bin)
         with k.loop():
-            won = k.let(k.effect("atomic_cas", U32, locking.locks, lock, locking.unlocked, locking.locked).eq(0), "won")
+            won = k.let(
+                k.effect("atomic_cas", U32, locks, lock, locking.unlocked, locking.to_lock).eq(locking.unlocked), "won"
+            )
             with k.when(won):
                 k.fence(fence_for_arrays(table))
                 old = tuple(k.effect("atomic_load", self.word, table, x.index, hint="old") for x in place)
                 for x, new in zip(place, self.combined(k, old, value), strict=True):
                     k.do("atomic_store", table, x.index, new)
                 k.fence(fence_for_arrays(table))
-                k.do("atomic_store", locking.locks, lock, locking.unlocked)
+                k.do("atomic_store", locks, lock, locking.to_unlock)
             k.break_if(won)
 
 
@@ -180,36 +192,3 @@ def _cheapest(target: Target, positions: tuple[int, ...], op: Monoid, count: boo
         return AtomicCAS(positions, op, U32 if bits == 32 else U64, max(bits // 64, 1))
     word = U64 if any(type.size == 8 for type in types) else U32
     return AtomicLocking(positions, op, word, word_count(types, word))
-
-
-@dataclass(frozen=True, slots=True)
-class Bins:
-    """The tables that hold an operator's bins, in shared or in global memory."""
-
-    k: Kernel
-    op: Monoid
-    parts: Sequence[tuple[Atomic, Memory]]
-    locking: Locking
-
-    def _deal(self, value: Value) -> list[Value]:
-        values = split(value, [element_of(x) for x in self.op.neutral])
-        return [tuple(x for j in atomic.positions for x in values[j]) for atomic, _ in self.parts]
-
-    def update(self, bin: Exp, value: Value) -> None:
-        bin = self.k.let(bin, "slot")
-        for (atomic, table), part in zip(self.parts, self._deal(value), strict=True):
-            self.k.atomics.append(atomic.name)
-            atomic.update(self.k, table, bin, part, self.locking)
-
-    def store(self, bin: Exp, value: Value) -> None:
-        """Not atomic."""
-        for (atomic, table), part in zip(self.parts, self._deal(value), strict=True):
-            self.k.set_all(atomic.place(table, bin), atomic.encode(part))
-
-    def load(self, bin: Exp) -> Value:
-        """Not atomic."""
-        found: dict[int, Value] = {}
-        for atomic, table in self.parts:
-            value = atomic.decode(self.k.lets(atomic.place(table, bin), "word"))
-            found |= zip(atomic.positions, split(value, [element_of(x) for x in atomic.op.neutral]), strict=True)
-        return self.k.lets([x for position in sorted(found) for x in found[position]], "held")

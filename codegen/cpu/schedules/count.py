@@ -7,6 +7,7 @@ wraps round adds 256 to the destination, atomically, and a second launch adds wh
 from dataclasses import replace
 
 from soac.codegen.cpu.lanes import LANE, rarely
+from soac.codegen.cpu.schedules.atomics import adds_integers
 from soac.codegen.cpu.schedules.sizing import MOST_LANES, lanes_for, task_length
 from soac.codegen.cpu.schedules.updates import each_update, lanes_for_updates
 from soac.codegen.cpu.task import CpuHost, tasks
@@ -16,18 +17,14 @@ from soac.codegen.imp import Exp, lit, op
 from soac.codegen.kernel.thread import place
 from soac.codegen.values import Value
 from soac.ir.errors import Location
-from soac.ir.nodes import Apply, Hist
+from soac.ir.nodes import Hist
 from soac.ir.types import U8, Const, element_of
 
 
 def counts(exp: Hist) -> bool:
     """Whether a histogram adds 1 to an integer of several bytes."""
-    function, values = exp.op.combine, exp.body.body.results[exp.rank :]
-    match function.body.stms, values:
-        case [stm], [Const(1, type)] if type.kind in "iu" and type.size > 2:
-            sums = Apply("add", function.params), Apply("add", function.params[::-1])
-            return stm.exp in sums and stm.targets == function.body.results
-    return False
+    type = element_of(exp.op.neutral[0])
+    return adds_integers(exp.op) and type.size > 2 and exp.body.body.results[exp.rank :] == (Const(1, type),)
 
 
 def count_in_bytes(host: CpuHost, exp: Hist, dest: Stored, parts: Size, location: Location | None) -> None:

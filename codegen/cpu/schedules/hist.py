@@ -1,14 +1,19 @@
-"""Histograms.
+"""Histograms and accumulators.
 
 Each task has bins of its own, and a second launch combines them. A few bins get several copies in each task, which
 neighbouring elements take in turn, so that updates of one hot bin do not wait for each other. If there is one task and
 one copy, the destination itself serves.
+
+That is the `private` version. An accumulator with far more bins than elements has another, `atomic`, in which all tasks
+update the destination. Either way it costs by its updates, and not by its bins.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 from soac.codegen.cpu.lanes import LANE, rarely
+from soac.codegen.cpu.schedules.atomics import SharedBins
 from soac.codegen.cpu.schedules.choice import deciding_field, keeps_left
 from soac.codegen.cpu.schedules.count import count_in_bytes, counts
 from soac.codegen.cpu.schedules.sizing import lanes_for, task_length
@@ -17,19 +22,25 @@ from soac.codegen.cpu.schedules.updates import TURNS, each_update, lanes_for_upd
 from soac.codegen.cpu.task import CpuHost, tasks
 from soac.codegen.host.env import Stored
 from soac.codegen.host.size import Size
-from soac.codegen.imp import TRUE, Exp
+from soac.codegen.host.updates import gives_rows, ignores_order
+from soac.codegen.host.versions import Version, choose
+from soac.codegen.imp import TRUE, Exp, lit
 from soac.codegen.kernel.packing import same_bits
 from soac.codegen.kernel.thread import neutral, operator, places
 from soac.codegen.values import Value
 from soac.ir.errors import Location
-from soac.ir.nodes import Hist
+from soac.ir.nodes import Accumulate, Hist, Loop, Soac
 from soac.ir.spans import is_whole
+from soac.ir.traverse import contains
 from soac.ir.types import BOOL, Var
 from soac.runtime import plan
 
 _COPIES_BYTES = 16 * 1024
 _FEW_BYTES = 64 * 1024
 """Counts that take more than this are made in bytes."""
+_FEWEST_WITH_LOOPS = 16
+_ATOMIC_COST = 3
+"""In plain updates."""
 
 
 def schedule_hist(host: CpuHost, exp: Hist, dests: Sequence[Stored], location: Location | None) -> None:
@@ -37,7 +48,8 @@ def schedule_hist(host: CpuHost, exp: Hist, dests: Sequence[Stored], location: L
     # Bins must be filled and combined, which few elements would not repay.
     worth = count // (bins * 2).at_least(task_length([exp.body, exp.op.combine]))
     parts = host.let(worth.at_most(host.threads).at_least(1), "parts")
-    many = ~(bins <= _FEW_BYTES // dests[0].element.size) & (bins * 2 <= count) if counts(exp) else Size(False)
+    many = ~(bins <= _FEW_BYTES // dests[0].element.size) & (bins * 2 <= count)
+    many &= Size(counts(exp) and not gives_rows(exp))
     host.branch(
         many,
         lambda: count_in_bytes(host, exp, dests[0], parts, location),
@@ -45,12 +57,34 @@ def schedule_hist(host: CpuHost, exp: Hist, dests: Sequence[Stored], location: L
     )
 
 
-def _in_copies(host: CpuHost, exp: Hist, dests: Sequence[Stored], parts: Size, location: Location | None) -> None:
+def schedule_accumulate(host: CpuHost, exp: Accumulate, dests: Sequence[Stored], location: Location | None) -> None:
+    count, bins = host.count(exp.shape), host.count(dests[0].shape)
+    # Nobody knows how long a loop runs. Even a few elements may be worth a thread, but not many bins.
+    loops = contains(exp.body.body.stms, Loop, Soac)
+    wanted = count // (_FEWEST_WITH_LOOPS if loops else task_length([exp.body, exp.op.combine]))
+    wanted = host.let(wanted.at_most(host.threads).at_least(1), "wanted")
+    updates = (count * 4).at_least(_FEW_BYTES) if loops else count
+    parts = host.let((updates // (bins * 2).at_least(1)).at_most(wanted).at_least(1), "parts")
+
+    def atomically() -> None:
+        shared = SharedBins(host, exp.op, dests)
+        summary = "Update the destination atomically."
+        with tasks(host, "hist_atomic", wanted, lanes_for_updates(host, exp), summary, location) as k:
+            each_update(k, exp, dests[0], wanted, lambda _: lit(0), partial(shared.update, k), exact=True)
+
+    fits = Size(not host.deterministic or ignores_order(exp.op))
+    atomic = Version("atomic", atomically, parts * _ATOMIC_COST <= wanted, fits)
+    choose(host, [atomic, Version("private", lambda: _in_copies(host, exp, dests, parts, location))])
+
+
+def _in_copies(
+    host: CpuHost, exp: Hist | Accumulate, dests: Sequence[Stored], parts: Size, location: Location | None
+) -> None:
     count, bins = host.count(exp.shape), host.count(dests[0].shape)
     in_cache = Size(_COPIES_BYTES // sum(x.element.size for x in dests)) // bins.at_least(1)
     copies = in_cache.at_most(count // (parts * (bins + LINE) * 8)).at_most(TURNS).floor_power_of_two()
-    deciding = deciding_field(exp.op)
-    copies = Size(1) if deciding else copies
+    deciding = None if gives_rows(exp) else deciding_field(exp.op)
+    copies = Size(1) if deciding or isinstance(exp, Accumulate) else copies
     # Copies lie an odd number of cache lines apart. At a power of two, they would collide in the cache.
     line = LINE // min(x.element.size for x in dests)
     pitch = host.let((bins.ceil_div(2 * line) * 2 + 1) * line, "pitch")
@@ -66,7 +100,7 @@ def _in_copies(host: CpuHost, exp: Hist, dests: Sequence[Stored], parts: Size, l
 @dataclass(frozen=True, slots=True)
 class _Histogram:
     host: CpuHost
-    exp: Hist
+    exp: Hist | Accumulate
     dests: Sequence[Stored]
     tables: Sequence[Stored]
     """Where updates go: `parts * copies` rows of bins, `pitch` apart."""

@@ -1,30 +1,34 @@
-"""Go through a histogram's elements, making the updates in scalar code.
+"""Go through the updates of a histogram or an accumulator.
 
-If the elements take real work, vectors compute them and set them aside first. If they are merely read, that would only
-add a store and a load to each.
+Two lanes could name one bin, so updates are made in scalar code, unless they come in whole rows. If a histogram's
+elements take real work, vectors compute them and set them aside first. If they are merely read, that would only add a
+store and a load to each.
 """
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 
-from soac.codegen.cpu.lanes import LANE, Vector, any_lane, rarely
+from soac.codegen.cpu.lanes import LANE, Vector, any_lane, lane_value, rarely
+from soac.codegen.cpu.schedules.rows import steps_along, unflatten
 from soac.codegen.cpu.schedules.sizing import MOST_LANES, lanes_for, task_length
-from soac.codegen.cpu.schedules.sweep import sweep
+from soac.codegen.cpu.schedules.sweep import run_step, sweep
 from soac.codegen.cpu.schedules.table import Table
 from soac.codegen.cpu.schedules.traffic import prefetch
 from soac.codegen.cpu.task import CpuHost, Task
 from soac.codegen.host.env import Stored
 from soac.codegen.host.size import Size
+from soac.codegen.host.updates import gives_rows, row_of
 from soac.codegen.imp import FALSE, TRUE, Exp, lit, select, smaller
 from soac.codegen.kernel.elements import Elements
 from soac.codegen.kernel.thread import Thread, locate
 from soac.codegen.values import Value, fields
 from soac.compiler.cost import cost
-from soac.ir.nodes import Hist, Index
+from soac.compiler.dead_code import prune
+from soac.ir.nodes import Accumulate, Hist, Index, Lambda
 from soac.ir.traverse import operands, walk
-from soac.ir.types import I64, U64, element_of
+from soac.ir.types import I64, U64, element_of, shape_of
 
 TURNS = 4
 """Neighbouring elements take so many turns, and each turn may have bins of its own."""
@@ -32,16 +36,23 @@ TURNS = 4
 _STEP = 16
 """The updates in one round of a scalar loop."""
 _LIGHT = 6
+_UNEVEN = 256
+"""The most elements of an accumulator that a task takes at once."""
 
 
-def lanes_for_updates(host: CpuHost, exp: Hist) -> int:
+def lanes_for_updates(host: CpuHost, exp: Hist | Accumulate) -> int:
     """Elements that are merely read go a whole cache line at a time, even if they are bytes."""
+    if isinstance(exp, Accumulate):
+        # Vectors only fill the bins. Each lane would have a copy of any array that the body makes.
+        return 1 if any(shape_of(x) for stm in walk(exp.body.body.stms) for x in stm.targets) else _STEP
+    if gives_rows(exp):
+        return lanes_for(host, [_values_of(exp), exp.op.combine])
     return MOST_LANES if _is_light(exp) else max(lanes_for(host, [exp.body], 4), _STEP)
 
 
 def each_update(
     k: Task,
-    exp: Hist,
+    exp: Hist | Accumulate,
     dest: Stored,
     parts: Size,
     row: Callable[[Exp], Exp],
@@ -49,33 +60,44 @@ def each_update(
     *,
     exact: bool,
 ) -> None:
-    """Call `update(row(turn) + offset, value)` for each element of this task's that falls inside `dest`.
+    """Call `update(row(turn) + offset, value)` for each update of this task's that falls inside `dest`.
 
     `exact` says that the result does not depend on how the elements are grouped.
     """
-    k.mostly_scalar = True
-    updates = _Updates(k, Elements.of(k.host, exp.body, exp.shape), dest, row, update)
-    with _stretches(k, exp, parts, exact) as (first, last):
-        (updates.directly if _is_light(exp) else updates.by_vectors)(first, last)
+    host, updates = k.host, _Updates(k, Elements.of(k.host, exp.body, exp.shape), dest, row, update)
+    count, longest, eager = host.count(exp.shape), 4 * task_length([exp.body]), exact and not host.deterministic
+    k.mostly_scalar = not gives_rows(exp)
+    if isinstance(exp, Accumulate):
+        with _stretches(k, count, parts, 1, _UNEVEN, eager=not host.deterministic) as (first, last):
+            updates.as_given(first, last)
+    elif gives_rows(exp):
+        with _stretches(k, host.count(exp.shape[:-1]), parts, 1, longest // k.lanes, eager=eager) as (first, last):
+            updates.by_rows(exp, first, last)
+    else:
+        with _stretches(k, count, parts, k.lanes, longest, eager=eager) as (first, last):
+            (updates.directly if _is_light(exp) else updates.by_vectors)(first, last)
 
 
 @contextmanager
-def _stretches(k: Task, exp: Hist, parts: Size, exact: bool) -> Iterator[tuple[Exp, Exp]]:
-    """Tasks take elements as they get to them, so that a slow core holds up no other, unless grouping may show."""
-    count, longest = k.host.count(exp.shape), 4 * task_length([exp.body])
+def _stretches(k: Task, count: Size, parts: Size, unit: int, longest: int, *, eager: bool) -> Iterator[tuple[Exp, Exp]]:
+    """Eager tasks take elements as they get to them, so that a slow core holds up no other. Grouping then varies."""
     total = k.size(count, "count")
-    if k.host.deterministic or not exact:
-        each = k.size(count.ceil_div(parts * k.lanes) * k.lanes, "each")
+    if not eager:
+        each = k.size(count.ceil_div(parts * unit) * unit, "each")
         with k.interruptible(*k.share(total, each), longest) as stretch:
             yield stretch
         return
-    length = k.size(((count // (parts * 8 * k.lanes) + 1) * k.lanes).at_most(longest), "length")
+    length = k.size(((count // (parts * 8 * unit) + 1) * unit).at_most(longest), "length")
     with k.loop():
         first = k.let(k.effect("arrive", I64, hint="taken") * length, "first")
         k.break_if(first >= total)
         yield first, k.let(smaller(first + length, total), "last")
         with k.when(total > longest):
             k.return_if(k.effect("should_stop", I64).ne(0))
+
+
+def _values_of(exp: Hist) -> Lambda:
+    return Lambda(exp.body.params, prune(exp.body.body, [False] * exp.rank + [True] * len(exp.dest)))
 
 
 def _is_light(exp: Hist) -> bool:
@@ -151,3 +173,34 @@ class _Updates:
                     make(step + j)
 
         sweep(k, self.elements, first, last, set_aside, then=make_updates)
+
+    def as_given(self, first: Exp, last: Exp) -> None:
+        k, own = self.k, self.k.let(self.row(lit(0)), "row")
+
+        def give(index: Value, value: Value) -> None:
+            """What comes from an array of the body's own counts as a vector, of one lane."""
+            inside, offset, value = locate(k, self.dest, k.lets([lane_value(x, 0) for x in (*index, *value)]))
+            with k.when(inside):
+                self.update(k.let(own + offset, "slot"), value)
+
+        with k.count(first, last, hint="element") as element, (thread := Thread(k, k)).giving(give):
+            thread.call(self.elements.function, [(i,) for i in unflatten(k, element, thread.all(self.elements.shape))])
+
+    def by_rows(self, exp: Hist, first: Exp, last: Exp) -> None:
+        """A row's place is found once, and its update is vector code."""
+        k, values = self.k, Elements.of(self.k.host, _values_of(exp), exp.shape)
+        *outer, width, room = Thread(k, k).all([*exp.shape, self.dest.shape[-1]])
+        streamed, end = [k.host.stored[x] for x in values.streamed], k.let(smaller(width, room), "end")
+        with k.when(end > 0), k.count(first, last, hint="element") as element:
+            index = k.lets(unflatten(k, element, outer), "index")
+            inside, offset, _ = locate(k, self.dest, (*Thread(k, k).call(row_of(exp), [(i,) for i in index]), lit(0)))
+            with k.when(inside):
+                base = k.let(self.row(element) + offset, "base")
+
+                def consume(vector: Vector, results: list[Value]) -> None:
+                    prefetch(k, streamed, element * width + vector.start)
+                    with k.when(vector.mask):
+                        self.update(base + vector.start + LANE, tuple(chain(*results)))
+
+                with steps_along(k, lit(0), end, lambda column: [*index, column]) as step:
+                    run_step(k, replace(values, streamed=()), step, consume)
