@@ -2,21 +2,44 @@
 
 from collections.abc import Callable, Collection, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Generic, TypeVar
 
 from soac.codegen.host.env import Host, Stored
-from soac.codegen.host.size import Size
+from soac.codegen.host.nests import Nest
+from soac.codegen.host.versions import ALWAYS, Version, choose
+from soac.codegen.host_control import HostControl
 from soac.codegen.kernel.base import AnyKernel
+from soac.codegen.kernel.scratch import room_to_grow
 from soac.codegen.scalar_code import ScalarCode
 from soac.codegen.values import Value, split
+from soac.compiler.flatten import is_irregular, is_scalar, prepare
 from soac.compiler.uses import uses
-from soac.ir.builder import Builder, Names
+from soac.ir.builder import Builder
 from soac.ir.errors import Location
-from soac.ir.nodes import Assert, Body, Hist, If, Map, Program, Reduce, Scan, Scatter, Soac, Stm, Update
-from soac.ir.traverse import contains, free_vars
-from soac.ir.types import Const, Var, element_of, shape_of
+from soac.ir.nodes import (
+    Accumulate,
+    Assert,
+    Body,
+    Filter,
+    Hist,
+    If,
+    Index,
+    Loop,
+    Map,
+    Program,
+    Put,
+    Reduce,
+    Scan,
+    Scatter,
+    Soac,
+    Sort,
+    Stm,
+    Update,
+)
+from soac.ir.traverse import contains, free_vars, is_nest, names_of, walk
+from soac.ir.types import Array, Atom, Const, Var, element_of, shape_of
 from soac.runtime import plan
 
 H = TypeVar("H", bound=Host)
@@ -32,6 +55,14 @@ class Generators(Generic[H]):
     scan: Callable[[H, Scan, Sequence[Stored], Location | None], None]
     hist: Callable[[H, Hist, Sequence[Stored], Location | None], None]
     scatter: Callable[[H, Scatter, Sequence[Stored], Location | None], None]
+    accumulate: Callable[[H, Accumulate, Sequence[Stored], Location | None], None]
+    filter: Callable[[H, Filter, Sequence[Stored], Location | None], None]
+    """The first result is the count. The others have room for every element."""
+    sort: Callable[[H, Sort, Sequence[Stored], Location | None], None]
+    nest: Callable[[H, Map, Sequence[Stored], Location | None], None]
+    """For a map with combinators in it."""
+    ragged: Callable[[H, Map, Sequence[Stored], Location | None], None]
+    """For one that reduces rows of unequal length."""
     scalars: Callable[[H], AbstractContextManager[AnyKernel]]
     """Opens a kernel of one thread."""
     copies: bool
@@ -44,7 +75,9 @@ def lower(
     """Add a program's steps and kernels to an empty plan, and say how it is called."""
     host.values.update({size: host.names.fresh(size.name) for size in program.sizes})
     params = [_receive(host, x, position in strided) for position, x in enumerate(program.params)]
-    results = _Lowering(host, generators).body(program.body)
+    lowering = _Lowering(host, generators)
+    host.builder, host.lower = Builder(names_of(program)), lowering.into
+    results = lowering.results(program.body)
     return params, [plan.Result(x.buffer, x.element, tuple(map(host.term, x.shape))) for x in results]
 
 
@@ -64,61 +97,139 @@ class _Lowering(Generic[H]):
         self.host = host
         self.generate = generators
         self.scalars = ScalarCode(host, partial(generators.scalars, host))
+        self.control = HostControl(host, self.scalars, self._statements)
+        self._wanted: dict[Atom, Stored] = {}
+        """Where some values had best be made."""
 
-    def body(self, body: Body) -> list[Stored]:
+    def results(self, body: Body) -> list[Stored]:
         """Plan a body. Its results are dense, and in no argument's memory."""
+        host, body = self.host, prepare(body, self.host.builder)
+        self._statements(body)
+        self.scalars.store([x for x in body.results if not shape_of(x)])
+        return [
+            self._copy(x, host.allocate_for(x)) if host.stored[x].borrowed else host.stored[x] for x in body.results
+        ]
+
+    def into(self, body: Body, dests: Sequence[Stored]) -> None:
+        body = prepare(body, self.host.builder)
+        wanted = dict(zip(body.results, dests, strict=True))
+        for stm in reversed(body.stms):
+            consumed = stm.exp.dest if isinstance(stm.exp, Update) else ()
+            wanted |= {old: wanted[new] for old, new in zip(consumed, stm.targets, strict=False) if new in wanted}
+        self._wanted |= {x: wanted[x] for stm in body.stms for x in stm.targets if x in wanted}
+        self._statements(body)
+        stored = self.host.stored
+        astray = [
+            (x, dest)
+            for x, dest in zip(body.results, dests, strict=True)
+            if x not in stored or stored[x].buffer != dest.buffer
+        ]
+        self.scalars.write([(x, dest) for x, dest in astray if not shape_of(x)])
+        for x, dest in astray:
+            if shape_of(x):
+                self._copy(x, dest)
+
+    def _statements(self, body: Body) -> None:
         last_use = {x: position for position, stm in enumerate(body.stms) for x in free_vars(stm.exp)}
         last_use |= {x: len(body.stms) for x in body.results if isinstance(x, Var)}
         for position, stm in enumerate(body.stms):
-            if isinstance(stm.exp, Soac):
-                self.scalars.fetch(stm.exp.shape)
-                self.scalars.settle(x for x, last in last_use.items() if last > position)
+            exp = stm.exp
+            # A read that is deferred must not come after its array is overwritten.
+            overwrites = contains([stm], Put, Update, Loop)
+            later = (x for x, last in last_use.items() if last + overwrites > position)
+            if isinstance(exp, Soac):
+                self.scalars.fetch(_sizes_needed(stm))
+                self.scalars.settle(later)
                 rest = Body(body.stms[position + 1 :], body.results)
-                if isinstance(stm.exp, Reduce) and _is_epilogue(stm, rest):
-                    self._reduce_and_finish(stm, stm.exp, rest)
+                if isinstance(exp, Reduce) and _is_epilogue(stm, rest):
+                    self._reduce_and_finish(stm, exp, rest)
                     break
-                self._combinator(stm, stm.exp, _expendable(body, position))
-            elif isinstance(stm.exp, If) and (contains([stm], Soac) or any(map(shape_of, stm.targets))):
-                self._branch(stm, stm.exp)
+                self._combinator(stm, exp)
+            elif _is_sequential(stm):
+                self.scalars.fetch(_sizes_needed(stm))
+                self.scalars.execute(stm, later)
+            elif isinstance(exp, Loop):
+                self.scalars.settle(later)
+                self.control.loop(stm, exp)
+            elif isinstance(exp, If) and not is_scalar(stm):
+                self.scalars.settle(later if overwrites else ())
+                self.control.branch(stm, exp)
             else:
                 self.scalars.add(stm)
             self.host.sizes.learn(stm)
-        self.scalars.store([x for x in body.results if not shape_of(x)])
-        stored = self.host.stored
-        return [self._copy(x) if isinstance(x, Var) and stored[x].borrowed else stored[x] for x in body.results]
 
-    def _copy(self, x: Var) -> Stored:
-        host, source, dest = self.host, self.host.stored[x], self.host.allocate_for(x)
-        if source.strides is None and self.generate.copies:
-            host.steps.append(plan.Copy(dest.buffer, source.buffer, (host.count(dest.shape) * dest.element.size).term))
-        else:
-            builder = Builder(Names([x.name]))
-            identity = builder.indexed(len(dest.shape), lambda *index: [builder.index(x, *index)])
-            self.generate.map(host, Map(dest.shape, identity), [dest], None)
+    def _copy(self, x: Atom, dest: Stored) -> Stored:
+        assert isinstance(x, Var)
+        self._map(self.host.builder.copy(x), [dest], None)
         return dest
 
-    def _combinator(self, stm: Stm, exp: Soac, expendable: Collection[Var]) -> None:
-        host = self.host
+    def _allocate(self, x: Var) -> Stored:
+        return replace(self._wanted[x], shape=shape_of(x)) if x in self._wanted else self.host.allocate_for(x)
+
+    def _combinator(self, stm: Stm, exp: Soac) -> None:
+        host, generate = self.host, self.generate
         if isinstance(exp, Update):
-            results = [host.stored[x] if x in expendable else self._copy(x) for x in exp.dest]
+            results = [host.stored[x] for x in exp.dest]
+        elif isinstance(exp, Filter):
+            count, *arrays = stm.targets
+            results = list(
+                map(host.allocate_for, [count, *(Var(x.name, Array(element_of(x), exp.shape)) for x in arrays)])
+            )
         else:
-            results = [host.allocate_for(x) for x in stm.targets]
+            results = list(map(self._allocate, stm.targets))
         match exp:
             case Map():
-                self.generate.map(host, exp, results, stm.location)
+                self._map(exp, results, stm.location)
             case Reduce():
-                self.generate.reduce(host, exp, results, stm.location, lambda k, total: None)
+                generate.reduce(host, exp, results, stm.location, lambda k, total: None)
             case Scan():
-                self.generate.scan(host, exp, results, stm.location)
+                generate.scan(host, exp, results, stm.location)
+            case Filter():
+                generate.filter(host, exp, results, stm.location)
+            case Sort():
+                generate.sort(host, exp, results, stm.location)
             case Hist():
-                self.generate.hist(host, exp, results, stm.location)
+                generate.hist(host, exp, results, stm.location)
             case Scatter():
-                self.generate.scatter(host, exp, results, stm.location)
-        host.stored.update(zip(stm.targets, results, strict=True))
+                generate.scatter(host, exp, results, stm.location)
+            case Accumulate():
+                results = self._accumulate(exp, results, stm.location)
+        host.stored.update({x: replace(at, shape=shape_of(x)) for x, at in zip(stm.targets, results, strict=True)})
+        if isinstance(exp, Filter):
+            self.scalars.fetch(stm.targets[:1])
+
+    def _map(self, exp: Map, results: Sequence[Stored], location: Location | None) -> None:
+        host, generate = self.host, self.generate
+        if is_nest(exp):
+            self._nest(Nest(host, exp, results, location))
+        elif generate.copies and (source := _copied(host, exp)):
+            nbytes = host.count(exp.shape) * source.element.size
+            host.steps.append(plan.Copy(results[0].buffer, source.buffer, nbytes.term))
+        else:
+            generate.map(host, exp, results, location)
+
+    def _nest(self, nest: Nest) -> None:
+        """Rows of unequal length are taken apart until each reduction stands alone, and can be balanced."""
+        arguments = self.host, nest.exp, nest.results, nest.location
+        if (segmented := nest.segmented) and segmented.ragged:
+            self.generate.ragged(*arguments)
+            return
+        apart = nest.flattened(ALWAYS) if is_irregular(nest.exp) else []
+        choose(self.host, [*apart, Version("thread", partial(self.generate.nest, *arguments))])
+
+    def _accumulate(self, exp: Accumulate, dests: list[Stored], location: Location | None) -> list[Stored]:
+        """A body that makes arrays may have to run again, with more room for them and from the same start."""
+        host, makes_arrays = self.host, any(shape_of(x) for stm in walk(exp.body.body.stms) for x in stm.targets)
+        results = list(map(host.allocate_for, exp.dest)) if makes_arrays else dests
+        with room_to_grow(host):
+            for x, result in zip(exp.dest, results if makes_arrays else (), strict=False):
+                self._copy(x, result)
+            self.generate.accumulate(host, exp, results, location)
+        return results
 
     def _reduce_and_finish(self, stm: Stm, exp: Reduce, rest: Body) -> None:
         """The thread that has the total goes on to the body's end, so that a mean is one launch."""
-        results = [self.host.allocate_for(x) for x in stm.targets]
+        results = list(map(self._allocate, stm.targets))
 
         def finish(k: AnyKernel, total: Value) -> None:
             folds = stm.targets[: len(exp.op.neutral)]
@@ -130,38 +241,37 @@ class _Lowering(Generic[H]):
 
         self.generate.reduce(self.host, exp, results, stm.location, finish)
 
-    def _branch(self, stm: Stm, exp: If) -> None:
-        host = self.host
-        self.scalars.fetch([exp.condition, *(size for x in stm.targets for size in shape_of(x))])
-        self.scalars.store()
-        names = [host.names.fresh(x.name) for x in stm.targets]
 
-        def side(body: Body) -> None:
-            results = self.body(body)
-            host.steps += (plan.Let(name, x.buffer) for name, x in zip(names, results, strict=True))
+def _sizes_needed(stm: Stm) -> list[Atom]:
+    """The sizes, bound outside a statement, of its combinators and its arrays."""
+    outside = {*free_vars(stm.exp), *(size for x in stm.targets for size in shape_of(x))} - set(stm.targets)
+    shapes = (
+        shape
+        for inner in walk([stm])
+        for shape in (*map(shape_of, inner.targets), inner.exp.shape if isinstance(inner.exp, Soac) else ())
+    )
+    return [size for shape in shapes for size in shape if size in outside]
 
-        host.branch(Size(host.term(exp.condition)), partial(side, exp.then), partial(side, exp.otherwise))
-        host.stored.update(
-            {x: Stored(name, element_of(x), shape_of(x)) for x, name in zip(stm.targets, names, strict=True)}
-        )
+
+def _is_sequential(stm: Stm) -> bool:
+    """Whether one thread should run it all: it updates elements or loops, and has no combinator to share out."""
+    exp, sizes = stm.exp, {size for x in stm.targets for size in shape_of(x)}
+    if contains([stm], Soac) or not contains([stm], Put, Loop):
+        return False
+    return not sizes if isinstance(exp, If) else sizes.isdisjoint(stm.targets)
+
+
+def _copied(host: Host, exp: Map) -> Stored | None:
+    """The dense array of which a map is a plain copy."""
+    match exp.body.body:
+        case Body((Stm(targets, Index(array, indices)),), results) if (targets, indices) == (results, exp.body.params):
+            source = host.stored[array]
+            return source if source.strides is None and host.sizes.same(source.shape, exp.shape) else None
+    return None
 
 
 def _is_epilogue(reduce: Stm, rest: Body) -> bool:
     """Whether what follows is scalar code that cannot fail, and reads no array that other groups are still writing."""
     arrays = {use.array for use in uses(rest.stms)}
-    scalars = not any(shape_of(x) for stm in rest.stms for x in stm.targets)
-    return scalars and not contains(rest.stms, Soac, Assert) and arrays.isdisjoint(reduce.targets)
-
-
-def _expendable(body: Body, position: int) -> list[Var]:
-    """The destinations that an update may overwrite: made by a combinator here, and read only by earlier combinators.
-
-    A scalar read does not qualify, as it is deferred.
-    """
-    exp, earlier = body.stms[position].exp, body.stms[:position]
-    if not isinstance(exp, Update):
-        return []
-    made = {x for stm in earlier if isinstance(stm.exp, Soac) for x in stm.targets}
-    pinned = {use.array for use in uses(earlier) if use.consumer is None}
-    later = [use.array for use in uses(body.stms[position:], body.results)]
-    return [x for x in exp.dest if x in made and x not in pinned and later.count(x) == 1]
+    scalars = all(map(is_scalar, rest.stms)) and not contains(rest.stms, Assert, Loop)
+    return scalars and arrays.isdisjoint(reduce.targets)

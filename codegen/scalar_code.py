@@ -13,10 +13,10 @@ from soac.codegen.host.env import Host, Stored
 from soac.codegen.host.size import Size
 from soac.codegen.imp import lit
 from soac.codegen.kernel.base import AnyKernel
-from soac.codegen.kernel.thread import place, run
-from soac.ir.nodes import Apply, Assert, Body, Cast, If, Stm
-from soac.ir.traverse import can_fail, free_vars
-from soac.ir.types import FALSE, Atom, Var, element_of
+from soac.codegen.kernel.thread import Thread, place, run
+from soac.ir.nodes import Apply, Assert, Body, Cast, If, Loop, Stm
+from soac.ir.traverse import can_fail, free_vars, operands
+from soac.ir.types import FALSE, Atom, Var, element_of, shape_of
 from soac.runtime import plan
 
 _MOST_GATHERED = 8
@@ -29,7 +29,7 @@ class ScalarCode:
         self._on_device: set[Var] = set()
         self._checks: list[Stm] = []
 
-    def _needs_device(self, x: Atom) -> bool:
+    def needs_device(self, x: Atom) -> bool:
         """A scalar that is stored only because it is a result may still be one that the host can compute."""
         given = x in self.host.stored and x not in self.host.deferred
         return isinstance(x, Var) and x not in self.host.values and (given or x in self._on_device)
@@ -37,7 +37,7 @@ class ScalarCode:
     def add(self, stm: Stm) -> None:
         self.host.defer(stm)
         inputs = free_vars(stm.exp)
-        if any(map(self._needs_device, inputs)):
+        if any(map(self.needs_device, inputs)):
             self._on_device.update(stm.targets)
             if isinstance(stm.exp, Assert):
                 self._check_host_part(stm, stm.exp)
@@ -52,7 +52,7 @@ class ScalarCode:
         pending, parts = [exp.condition], []
         while pending:
             x = pending.pop()
-            if not self._needs_device(x):
+            if not self.needs_device(x):
                 parts.append(x)
             elif isinstance(x, Var) and x in self.host.deferred:
                 both = self.host.deferred[x].exp
@@ -72,22 +72,40 @@ class ScalarCode:
         return x in self.host.values or x in self.host.stored
 
     def settle(self, later: Iterable[Var]) -> None:
-        """Run the checks that are waiting. Of the scalars needed later, store those that it would not pay to defer.
+        """Run the checks that are waiting. Of the scalars needed later, store those that it would not pay to defer."""
+        self.store(self._due(later))
 
-        Those are the ones that keep a temporary array alive, or that have gathered many values on the way.
-        """
+    def _due(self, later: Iterable[Var]) -> list[Var]:
+        """Those that keep a temporary array alive, or that have gathered many values on the way."""
         host, due = self.host, []
         for x in later:
             if x in self._on_device and not self._at_hand(x):
                 inputs = {y for stm in host.recipe([x], self._at_hand) for y in free_vars(stm.exp) if y in host.stored}
                 temporaries = [host.stored[y] for y in inputs if not host.stored[y].borrowed]
                 due += [x] * (len(temporaries) > _MOST_GATHERED or any(stored.shape for stored in temporaries))
-        self.store(due)
+        return due
+
+    def execute(self, stm: Stm, later: Iterable[Var]) -> None:
+        """Have one thread settle, and then run a statement that may take long, or update arrays in their places."""
+        host, due, checks, self._checks = self.host, self._due(later), self._checks, []
+        with self._open_kernel() as k:
+            thread = run(k, [*host.recipe([*due, *free_vars(stm.exp)], self._at_hand, checks), stm])
+            self._keep(thread, [*due, *(x for x in stm.targets if not shape_of(x))])
+        consumed = stm.exp.initial if isinstance(stm.exp, Loop) else operands(stm.exp)
+        host.stored.update({x: host.stored[old] for x, old in zip(stm.targets, consumed, strict=False) if shape_of(x)})
+
+    def write(self, copies: Sequence[tuple[Atom, Stored]]) -> None:
+        """Run the checks that are waiting, and put scalars in given buffers, which may be overwritten later."""
+        if copies or self._checks:
+            with self._open_kernel() as k:
+                thread = self._compute(k, [x for x, _ in copies])
+                for x, dest in copies:
+                    k.set_all(place(k, dest, lit(0)), thread[x])
 
     def fetch(self, wanted: Sequence[Atom]) -> None:
         """Make sure that the host has these scalars."""
         host = self.host
-        remote = [x for x in dict.fromkeys(wanted) if isinstance(x, Var) and self._needs_device(x)]
+        remote = [x for x in dict.fromkeys(wanted) if isinstance(x, Var) and self.needs_device(x)]
         for x, stored in zip(remote, self.store(remote), strict=True) if remote else ():
             host.values[x] = name = host.names.fresh(x.name)
             host.steps.append(plan.Read(name, stored.buffer, stored.element))
@@ -103,10 +121,17 @@ class ScalarCode:
 
     def store_in(self, k: AnyKernel, wanted: Sequence[Atom]) -> None:
         """The same, by one thread of a kernel that is being written."""
-        host, missing, checks, self._checks = self.host, self._missing(wanted), self._checks, []
-        # One run for all, in order: a read must not come before the check that guards it.
-        thread = run(k, host.recipe(missing, self._at_hand, checks))
-        for x, value in [(x, thread[x]) for x in missing]:
+        missing = self._missing(wanted)
+        self._keep(self._compute(k, missing), missing)
+
+    def _compute(self, k: AnyKernel, wanted: Sequence[Atom]) -> Thread:
+        """One run for all, in order: a read must not come before the check that guards it."""
+        checks, self._checks = self._checks, []
+        return run(k, self.host.recipe(wanted, self._at_hand, checks))
+
+    def _keep(self, thread: Thread, scalars: Sequence[Atom]) -> None:
+        host, k = self.host, thread.k
+        for x, value in [(x, thread[x]) for x in scalars]:
             host.stored[x] = host.allocate_for(x)
             k.set_all(place(k, host.stored[x], lit(0)), value)
 

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 
 from soac.runtime.driver import Bytes
 from soac.runtime.lane import Lane
-from soac.runtime.plan import Site
+from soac.runtime.plan import LAP, Site
 
 RECORDS = 1024
 """How many calls may be unsettled. A real GPU's queue of launches is about as deep."""
@@ -61,7 +61,7 @@ class Table:
 def _decode(record: Bytes, sites: tuple[Site, ...]) -> Fault | None:
     if not (position := int.from_bytes(record[:_WORD].tobytes(), "little")):
         return None
-    return Fault(sites[position - 1], record[_WORD:].tobytes())
+    return Fault(sites[position % LAP - 1], record[_WORD:].tobytes())
 
 
 class Ledger:

@@ -186,6 +186,12 @@ class _Writer:
                     self._steps(then)
                 with self._block("else"):
                     self._steps(otherwise)
+            case plan.Repeat(steps, again):
+                with self._block("while True"):
+                    self._steps(steps)
+                    self._line(f"if not {write(again)}: break")
+            case plan.Carry(names, values):
+                self._line(f"{self._tuple(names)} = {self._tuple(values)}")
             case _:
                 assert_never(step)
 

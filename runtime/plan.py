@@ -147,7 +147,23 @@ class Branch:
     otherwise: tuple[Step, ...]
 
 
-Step: TypeAlias = Let | Check | Allocate | Release | Copy | Read | Tags | Launch | Branch
+@frozen
+class Repeat:
+    """Take some steps, and again for as long as a condition holds after them. A `Let` there may bind a name anew."""
+
+    steps: tuple[Step, ...]
+    again: Term
+
+
+@frozen
+class Carry:
+    """Bind names anew, all at once. A name of a buffer lets go of the one that it had."""
+
+    names: tuple[str, ...]
+    values: tuple[Term, ...]
+
+
+Step: TypeAlias = Let | Check | Allocate | Release | Copy | Read | Tags | Launch | Branch | Repeat | Carry
 
 FAILURE = "failure"
 """The name of the call's failure record, bound if the program has `sites`.
@@ -155,6 +171,10 @@ FAILURE = "failure"
 It is `1 + max(len(site.types))` 64-bit words, zero at the start of the call. The first check that fails sets word 0 to
 its site's position plus one; the other words hold the bits of its values in their low bytes.
 """
+
+LAP = 1 << 20
+"""On a GPU, word 0 also gains this much for each step of a loop that the host had begun, so that a kernel in a loop can
+tell the failures of earlier steps from its own."""
 
 ZEROS = "zeros"
 """The name of the lane's `ZERO_WORDS` 32-bit words for counters and locks. Every kernel leaves them as zero."""

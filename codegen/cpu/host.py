@@ -3,6 +3,7 @@
 As in the plan, a name holds an integer, a real or a complex number, whatever its type: an `i64`, an `f64`, or two.
 """
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import assert_never
@@ -21,6 +22,8 @@ from soac.ir.types import C128, F64, I64, U64, Scalar, const
 from soac.runtime import plan
 
 _LARGEST = 2**63 - 1
+_BETWEEN_LOOKS = 64
+"""After so many steps, a loop looks whether it should stop. A launch of one task does not."""
 
 _CALLS: dict[str, Callable[[Exp, Exp], Exp]] = {
     # The plan's integers do not overflow. One that saturates is a size that no allocation will grant.
@@ -118,10 +121,34 @@ class HostFunction(Code):
                     self._steps(then)
                 with self.otherwise():
                     self._steps(otherwise)
+            case plan.Repeat():
+                self._repeat(step)
+            case plan.Carry(names, values):
+                self._carry(names, values)
             case plan.Copy() | plan.Tags():
                 raise AssertionError(f"no schedule for a CPU has a step {step}")
             case _:
                 assert_never(step)
+
+    def _repeat(self, step: plan.Repeat) -> None:
+        steps = self.variable(lit(0), "steps")
+        with self.loop():
+            self._steps(step.steps)
+            self.break_if(self._integer(step.again).eq(0))
+            self.set(steps, steps + 1)
+            with self.when((steps % _BETWEEN_LOOKS).eq(0)):
+                self.return_if(self.effect("should_stop", I64).ne(0))
+
+    def _carry(self, names: Sequence[str], terms: Sequence[plan.Term]) -> None:
+        values = [self.lets(self._term(term), "next") for term in terms]
+        # A buffer that merely changes its name keeps its count of names.
+        buffers = Counter(term for term in terms if term in self._buffers)
+        buffers.subtract(name for name in names if name in self._buffers)
+        for name, change in buffers.most_common():
+            for _ in range(abs(change)):
+                self.do("retain" if change > 0 else "release", self._integer(name))
+        for name, value in zip(names, values, strict=True):
+            self._bind(name, value)
 
     def _check(self, holds: Exp, site: plan.Site, values: Sequence[Exp]) -> None:
         self.sites.append(site)

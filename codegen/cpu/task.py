@@ -5,10 +5,10 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 from soac.codegen import imp
 from soac.codegen.code import Code
-from soac.codegen.cpu.lanes import any_lane, first_where, rarely
+from soac.codegen.cpu.lanes import LANE, any_lane, first_where, rarely
 from soac.codegen.host.env import Host
 from soac.codegen.host.size import Size
-from soac.codegen.imp import Exp, Load, Memory, Operand, Space, lit, smaller
+from soac.codegen.imp import TRUE, Exp, Load, Memory, Operand, Space, lit, smaller
 from soac.codegen.kernel.base import AnyKernel, Checks
 from soac.codegen.kernel.packing import pack
 from soac.codegen.values import Value
@@ -17,6 +17,9 @@ from soac.ir.nodes import Stm
 from soac.ir.types import I64, U64, Scalar
 from soac.runtime import plan
 from soac.runtime.native.code import Processor
+
+_BETWEEN_LOOKS = 1 << 14
+"""After so many steps of its loops, a task looks whether it should stop."""
 
 
 class CpuHost(Host):
@@ -42,6 +45,7 @@ class Task(AnyKernel):
     def __init__(self, host: CpuHost, lanes: int, location: Location | None) -> None:
         super().__init__(host, location)
         self.lanes = lanes
+        self._steps: Load | None = None
         with self.at_start():
             self.number = self.let(imp.Op("task", (), I64), "task")
 
@@ -53,6 +57,31 @@ class Task(AnyKernel):
         with self.when(rarely(any_lane(~holds))):
             culprits = [first_where(x, ~holds) for (x,) in values]
             fail(self, self.failure_record(), len(self.host.sites), culprits)
+
+    @property
+    def ok(self) -> Exp:
+        return TRUE
+
+    def need(self, count: Exp, capacity: Exp, request: Load) -> None:
+        with self.when(rarely(any_lane(capacity < count))):
+            self.set(request, first_where(count, capacity < count))
+            self.stms.append(imp.Leave("return"))
+
+    def private(self, element: Scalar, count: int, hint: str) -> tuple[Memory, Exp, Exp]:
+        return self.stack(element, count * self.lanes, hint), LANE, lit(self.lanes)
+
+    def interleaving(self, count: Size) -> tuple[Exp, Exp]:
+        with self.at_start():
+            return self.let(self.number * self.size(count * self.lanes, "room") + LANE, "own"), lit(self.lanes)
+
+    def stay_responsive(self) -> None:
+        """The count is in memory, since a variable that changes under a mask would be a vector."""
+        if self._steps is None:
+            self._steps = self.stack(I64, 1, "steps")[0]
+            self.prologue.append(imp.Assign(self._steps, lit(0)))
+        self.set(self._steps, self._steps + 1)
+        with self.when(rarely((self._steps % _BETWEEN_LOOKS).eq(0))):
+            self.return_if(self.effect("should_stop", I64).ne(0))
 
     def load(self, element: Sequence[Load]) -> Value:
         return tuple(element)
@@ -105,4 +134,5 @@ def tasks(
     k = Task(host, lanes, location)
     yield k
     position, args = len(host.kernels), k.finish(kind, summary, lanes, ordered=ordered)
+    k.expand(count * lanes)
     host.steps.append(plan.Launch(position, count.term, args))

@@ -9,8 +9,8 @@ from soac.codegen import imp
 from soac.codegen.host.lifetimes import release_buffers
 from soac.codegen.host.size import Size
 from soac.codegen.target import Target
-from soac.ir.builder import Names
-from soac.ir.nodes import Stm
+from soac.ir.builder import Builder, Names
+from soac.ir.nodes import Body, Stm
 from soac.ir.sizes import EqualSizes
 from soac.ir.traverse import free_vars
 from soac.ir.types import Atom, Const, Scalar, Var, element_of, shape_of
@@ -30,7 +30,21 @@ class Stored:
     """An argument: never written, and never given as a result."""
 
 
+@dataclass(slots=True)
+class Room:
+    """The host's guess at how many elements a thread's arrays need, and where a thread that needs more says so."""
+
+    capacity: Size
+    needed: Stored
+    used: bool = False
+
+
 class Host:
+    builder: Builder
+    """Makes IR whose names the program does not use."""
+    lower: Callable[[Body, Sequence[Stored]], None]
+    """Plans more IR, so that each of its results ends up in the given dense memory."""
+
     def __init__(self, name: str, deterministic: bool, tuning: Mapping[str, int] | None) -> None:
         self.name, self.deterministic, self.tuning = name, deterministic, tuning or {}
         self.names = Names([plan.FAILURE, plan.ZEROS])
@@ -44,6 +58,10 @@ class Host:
         self.deferred: dict[Var, Stm] = {}
         """The scalars that whoever needs them must compute."""
         self._order: dict[int, int] = {}
+        self.room: Room | None = None
+        self.lap = Size(0)
+        """What a failure's word gains here: see `plan.LAP`."""
+        self._named: ChainMap[plan.Term, str] = ChainMap()
 
     def defer(self, stm: Stm) -> None:
         self.deferred |= dict.fromkeys(stm.targets, stm)
@@ -66,8 +84,10 @@ class Host:
     def let(self, value: Size, hint: str) -> Size:
         if isinstance(value.term, int | str):
             return value
-        self.steps.append(plan.Let(name := self.names.fresh(hint), value.term))
-        return Size(name)
+        if value.term not in self._named:
+            self._named[value.term] = self.names.fresh(hint)
+            self.steps.append(plan.Let(self._named[value.term], value.term))
+        return Size(self._named[value.term])
 
     def count(self, shape: Sequence[Atom]) -> Size:
         """How many elements an array of this shape has."""
@@ -89,11 +109,11 @@ class Host:
     @contextmanager
     def scope(self) -> Iterator[list[plan.Step]]:
         """Collect steps that may not run, and so forget afterwards what they bound."""
-        outer = self.steps, self.values, self.stored, self.sizes
+        outer = self.steps, self.values, self.stored, self.sizes, self._named
         self.steps, self.values, self.stored = [], self.values.new_child(), self.stored.new_child()
-        self.sizes = self.sizes.branch()
+        self.sizes, self._named = self.sizes.branch(), self._named.new_child()
         yield self.steps
-        self.steps, self.values, self.stored, self.sizes = outer
+        self.steps, self.values, self.stored, self.sizes, self._named = outer
 
     def branch(self, condition: Size, then: Callable[[], None], otherwise: Callable[[], None] = lambda: None) -> None:
         """Plan both sides or, if the condition is known, only the one taken."""
@@ -107,7 +127,8 @@ class Host:
         self.steps.append(plan.Branch(condition.term, tuple(first), tuple(second)))
 
     def finish(self, params: Sequence[plan.Parameter], results: Sequence[plan.Result]) -> plan.CompiledProgram:
-        steps = release_buffers(self.steps, [x.buffer for x in results])
+        laps = [plan.Let(self.lap.term, 0)] if isinstance(self.lap.term, str) else []
+        steps = release_buffers([*laps, *self.steps], [x.buffer for x in results])
         specs = tuple(spec for spec, _ in self.kernels)
         return plan.CompiledProgram(self.name, tuple(params), steps, tuple(results), specs, tuple(self.sites))
 

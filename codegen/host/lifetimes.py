@@ -2,7 +2,8 @@
 
 from collections.abc import Collection, Sequence
 
-from soac.runtime.plan import Allocate, Branch, Copy, Launch, Let, Read, Release, Step
+from soac.codegen.host.steps import mentioned
+from soac.runtime.plan import Allocate, Branch, Let, Release, Repeat, Step
 
 
 def release_buffers(steps: Sequence[Step], keep: Collection[str]) -> tuple[Step, ...]:
@@ -11,7 +12,7 @@ def release_buffers(steps: Sequence[Step], keep: Collection[str]) -> tuple[Step,
 
 def _release(steps: Sequence[Step], keep: set[str], buffers: set[str]) -> tuple[Step, ...]:
     """`buffers` gathers every name that is known to be a buffer's."""
-    last_use = {name: position for position, step in enumerate(steps) for name in _mentioned(step)}
+    last_use = {name: position for position, step in enumerate(steps) for name in mentioned(step)}
     owned: set[str] = set()
     done: list[Step] = []
     for position, step in enumerate(steps):
@@ -19,6 +20,8 @@ def _release(steps: Sequence[Step], keep: set[str], buffers: set[str]) -> tuple[
             later = keep | {name for name, last in last_use.items() if last > position}
             step = Branch(step.condition, _release(step.then, later, buffers), _release(step.otherwise, later, buffers))
             owned |= _bound(step) & later & buffers
+        elif isinstance(step, Repeat):
+            step = Repeat(_release(step.steps, keep, buffers), step.again)
         elif isinstance(step, Allocate) or (isinstance(step, Let) and step.value in buffers):
             buffers.add(step.name)
             owned.add(step.name)
@@ -34,18 +37,3 @@ def _bound(step: Step) -> set[str]:
         then, otherwise = ({name for inner in side for name in _bound(inner)} for side in (step.then, step.otherwise))
         return then & otherwise
     return {step.name} if isinstance(step, Allocate | Let) else set()
-
-
-def _mentioned(step: Step) -> list[str]:
-    match step:
-        case Allocate(name) | Read(_, name):
-            return [name]
-        case Let(name, value):
-            return [name, value] if isinstance(value, str) else [name]
-        case Copy(dest, source):
-            return [dest, source]
-        case Launch(args=args):
-            return [x for x in args if isinstance(x, str)]
-        case Branch(_, then, otherwise):
-            return [name for inner in then + otherwise for name in _mentioned(inner)]
-    return []

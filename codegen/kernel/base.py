@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from functools import reduce
 from typing import Protocol
 
 from soac.codegen import imp
@@ -17,11 +18,20 @@ from soac.ir.nodes import Stm
 from soac.ir.types import I64, U64, Scalar, Var
 from soac.runtime import plan
 
+_MOST_EXPANDED = 1 << 30
+
 
 class Checks(Protocol):
     """How some statements' checks are made."""
 
+    @property
+    def ok(self) -> Exp:
+        """Whether all have held so far, in a thread that is still running."""
+
     def check(self, holds: Exp, site: plan.Site, values: Sequence[Value]) -> None: ...
+
+    def need(self, count: Exp, capacity: Exp, request: Load) -> None:
+        """A check that a count is within a capacity. If not, the count goes to `request`, and nothing is raised."""
 
     def load(self, element: Sequence[Load]) -> Value:
         """Read an element that the checks so far may be guarding."""
@@ -40,10 +50,32 @@ class AnyKernel(Code):
         self.atomics: list[str] = []
         self.prologue: list[imp.Stm] = []
         self.mostly_scalar = False
+        self.expanded: list[tuple[str, Size]] = []
+        """The buffers that the host must allocate for the threads' own arrays, and how many bytes each thread takes."""
 
     def checking(self, stms: Sequence[Stm]) -> AbstractContextManager[Checks]:
         """For any number of runs of these statements."""
         raise NotImplementedError
+
+    def private(self, element: Scalar, count: int, hint: str) -> tuple[Memory, Exp, Exp]:
+        """A small array of each thread's own: a memory, this thread's first element there, and the step to its next."""
+        raise NotImplementedError
+
+    def interleaving(self, count: Size) -> tuple[Exp, Exp]:
+        """The same two in a buffer that has `count` elements for each thread."""
+        raise NotImplementedError
+
+    def stay_responsive(self) -> None:
+        """Called in each step of a loop that may be long."""
+
+    def expand(self, threads: Size) -> None:
+        """Plan the buffers in `expanded`."""
+        self.host.steps += (plan.Allocate(name, (nbytes * threads).term) for name, nbytes in self.expanded)
+
+    def affordable(self, group_size: int) -> Size:
+        """How many groups' own arrays are worth the memory. There must be some in `expanded`."""
+        nbytes = reduce(Size.__add__, (nbytes for _, nbytes in self.expanded))
+        return (Size(_MOST_EXPANDED) // (nbytes * group_size).at_least(1)).at_least(1)
 
     @contextmanager
     def at_start(self) -> Iterator[None]:

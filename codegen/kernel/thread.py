@@ -1,24 +1,38 @@
-"""Lower the IR's scalar statements to what one thread does."""
+"""Lower the IR's statements to what one thread does."""
 
-from collections.abc import Callable, Sequence
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from copy import copy
+from dataclasses import replace
 from functools import reduce
 from operator import and_
 from pathlib import PurePath
+from typing import Protocol
 
 from soac.codegen.host.env import Stored
 from soac.codegen.host.size import Size
-from soac.codegen.imp import Exp, Load, lit
+from soac.codegen.imp import TRUE, Exp, Load, lit, select, smaller
 from soac.codegen.kernel.base import AnyKernel, Checks
+from soac.codegen.kernel.control import branch, loop
 from soac.codegen.kernel.operators import Combine
+from soac.codegen.kernel.places import Place, flat_offset, product
+from soac.codegen.kernel.sequential import Sequential
 from soac.codegen.scalars import lower_apply, lower_cast
 from soac.codegen.values import Value, constant, fields, split
 from soac.ir.errors import CompileError, Location
-from soac.ir.nodes import Apply, Assert, Body, Cast, If, Index, Lambda, Monoid, Stm
-from soac.ir.types import U64, Atom, Const, Var, element_of
+from soac.ir.nodes import Apply, Assert, Cast, Filter, Give, If, Index, Lambda, Loop, Monoid, Put, Soac, Stm, Update
+from soac.ir.traverse import contains, free_vars
+from soac.ir.types import U64, Atom, Const, Scalar, Var, element_of, shape_of
 from soac.runtime import plan
 
 _DEEPEST = 80
 """Python, and so Numba, takes 100 levels of indentation, and the kernel around the user's code needs some."""
+_DEEPEST_LOOP = 17
+"""It takes 20 levels of loops."""
+_FAR = 2**31
+"""No thread has room for a matrix of so many elements."""
 
 
 def scalar(k: AnyKernel, x: Atom) -> Value:
@@ -73,16 +87,15 @@ def locate(k: AnyKernel, dest: Stored, results: Value) -> tuple[Exp, Exp, Value]
 
 def operator(k: AnyKernel, op: Monoid) -> Combine:
     """An operator of the IR as a function on rows of fields."""
-    types = [element_of(x) for x in op.combine.params]
 
     def combine(left: Value, right: Value) -> Value:
         with k.checking(op.combine.body.stms) as checks:
-            return Thread(k, checks).call(op.combine, split((*left, *right), types))
+            return Thread(k, checks).combine(op, left, right)
 
     return combine
 
 
-def run(k: AnyKernel, stms: Sequence[Stm]) -> "Thread":
+def run(k: AnyKernel, stms: Sequence[Stm]) -> Thread:
     """Run statements once. The result has their values."""
     with k.checking(stms) as checks:
         thread = Thread(k, checks)
@@ -94,37 +107,114 @@ def neutral(k: AnyKernel, op: Monoid) -> Value:
     return tuple(field for x in op.neutral for field in scalar(k, x))
 
 
+class Level(Protocol):
+    """Who runs the combinators inside a kernel, and where their arrays lie.
+
+    All the threads that share a row compute its scalars, each for itself, and so take the same branches.
+    """
+
+    def allocate(self, thread: Thread, element: Scalar, shape: Sequence[Atom], hint: str) -> Place:
+        """Room for a new array. The kernel may be the one that computes its sizes, and may not have done so yet."""
+
+    def each(self, thread: Thread, count: Exp) -> AbstractContextManager[Exp]:
+        """Share a range out. Afterwards, every thread sees what was written."""
+
+    def put(self, thread: Thread, element: Sequence[Load], value: Value) -> None: ...
+
+    def combinator(self, thread: Thread, stm: Stm, exp: Soac, results: Sequence[Place]) -> Value:
+        """Fill a place for each of its arrays, and give its scalars. An update's places hold its destinations."""
+
+
 class Thread:
     """One run of a lambda. `shortcut` may supply an array's element in a cheaper way than by its indices."""
 
     def __init__(
-        self, k: AnyKernel, checks: Checks, shortcut: Callable[[Index], Value | None] = lambda _: None
+        self,
+        k: AnyKernel,
+        checks: Checks,
+        shortcut: Callable[[Index], Value | None] = lambda _: None,
+        level: Level | None = None,
     ) -> None:
         self.k = k
         self.shortcut = shortcut
         self.values: dict[Var, Value] = {}
+        self.arrays: dict[Var, Place] = {}
+        """Those that the kernel has made. Any other is the host's."""
         self.checks = checks
+        self.level = level or Sequential()
+        self._wanted: dict[Atom, Place] = {}
+        self._give: Callable[[Value, Value], None] | None = None
         self._checked = False
         self._depth = 0
         self._line: tuple[str, int] | None = None
 
+    def alone(self) -> Thread:
+        """This thread as it works on one element of a combinator that it shares with others."""
+        inner = copy(self)
+        inner.level = Sequential()
+        return inner
+
     def __getitem__(self, x: Atom) -> Value:
         return self.values[x] if isinstance(x, Var) and x in self.values else scalar(self.k, x)
 
+    def all(self, atoms: Sequence[Atom]) -> Value:
+        """The fields of several scalars, in one row."""
+        return tuple(field for x in atoms for field in self[x])
+
+    @property
+    def ok(self) -> Exp:
+        """Whether every check so far has held. If not, values are garbage, and must steer no loop and no store."""
+        return self.checks.ok if self._checked else TRUE
+
+    def extent(self, size: Atom) -> Exp:
+        """A size for a loop to count to."""
+        return self.k.let(select(self.ok, self[size][0], 0), "extent")
+
     def call(self, function: Lambda, args: Sequence[Value]) -> Value:
         """The fields of all the results, in one row."""
-        self.values |= {x: self.k.lets(value, x.name) for x, value in zip(function.params, args, strict=True)}
-        return self._body(function.body)
+        self._bind(function.params, args)
+        self.run(function.body.stms)
+        return self.all(function.body.results)
 
-    def _body(self, body: Body) -> Value:
+    def combine(self, op: Monoid, left: Value, right: Value) -> Value:
+        return self.call(op.combine, split((*left, *right), [element_of(x) for x in op.combine.params]))
+
+    def fill(self, function: Lambda, args: Sequence[Value], results: Sequence[Place]) -> None:
+        """Write each result, a scalar or a row, to the start of its place."""
+        body = function.body
+        read = {x for stm in body.stms for x in free_vars(stm.exp)} if any(map(shape_of, body.results)) else set()
+        # A row that is read again is made where that is cheap, and copied.
+        self._wanted |= {x: place for x, place in zip(body.results, results, strict=True) if x not in read}
+        self._bind(function.params, args)
         self.run(body.stms)
-        return tuple(field for x in body.results for field in self[x])
+        for x, place in zip(body.results, results, strict=True):
+            self._wanted.pop(x, None)
+            if isinstance(x, Var) and shape_of(x):
+                self.move([(place, x)])
+            else:
+                self.level.put(self, place[0], self[x])
+
+    def row(self, array: Place, offset: Exp, rank: int) -> Place:
+        """Where a row of an array lies, given its offset along the first `rank` axes."""
+        shape = array.shape[rank:]
+        first = array.base + offset * product(self.all(shape)) * array.step
+        return Place(array.memory, array.element, self.k.let(first, "row") if shape else first, array.step, shape)
+
+    @contextmanager
+    def giving(self, update: Callable[[Value, Value], None]) -> Iterator[None]:
+        """Have each `Give` call `update(index, value)`, unless a check has failed."""
+        outer, self._give = self._give, update
+        yield
+        self._give = outer
 
     def run(self, stms: Sequence[Stm]) -> None:
         for stm in stms:
             self._cite(stm.location)
-            results = split(self._evaluate(stm), [element_of(x) for x in stm.targets])
-            self.values |= {x: self.k.lets(value, x.name) for x, value in zip(stm.targets, results, strict=True)}
+            scalars = [x for x in stm.targets if not shape_of(x)]
+            self._bind(scalars, split(self._evaluate(stm), [element_of(x) for x in scalars]))
+
+    def _bind(self, variables: Sequence[Var], values: Sequence[Value]) -> None:
+        self.values.update({x: self.k.lets(value, x.name) for x, value in zip(variables, values, strict=True)})
 
     def _cite(self, location: Location | None) -> None:
         if location and (location.file, location.line) != self._line:
@@ -132,44 +222,106 @@ class Thread:
             self.k.comment(f"{PurePath(location.file).name}:{location.line}: {location.source.strip()}".strip(": "))
 
     def _evaluate(self, stm: Stm) -> Value:
+        """The fields of its scalar results. Its arrays are entered in `arrays`."""
+        k = self.k
         match exp := stm.exp:
             case Apply(op, args):
-                return lower_apply(self.k, op, [element_of(x) for x in args], [self[x] for x in args])
+                return lower_apply(k, op, [element_of(x) for x in args], [self[x] for x in args])
             case Cast(x, to):
-                return lower_cast(self.k, element_of(x), to, self[x])
-            case Index():
-                return self._read(exp)
+                return lower_cast(k, element_of(x), to, self[x])
+            case Index(array, indices):
+                return self.shortcut(exp) or self.load(self._element(array, indices))
+            case Put(array, indices, value):
+                self.arrays[stm.targets[0]] = self.place(array)
+                with k.when(self.ok):
+                    self.level.put(self, self._element(array, indices), self[value])
+            case Give(indices, values):
+                assert self._give
+                with k.when(self.ok):
+                    self._give(self.all(indices), self.all(values))
             case Assert():
                 site = plan.Site(exp.failure, stm.location, tuple(element_of(x) for x in exp.values))
                 self.checks.check(self[exp.condition][0], site, [self[x] for x in exp.values])
                 self._checked = True
-                return ()
             case If():
-                return self._branch(exp, stm)
-        raise CompileError(
-            "a combinator or array operation inside another is not supported yet",
-            stm.location,
-            "compute it outside, or spell out the scalar operations",
-        )
+                with self._deeper(stm):
+                    return branch(self, exp, stm.targets)
+            case Loop():
+                with self._deeper(stm):
+                    return loop(self, exp, stm.targets)
+            case Soac():
+                with self._deeper(stm):
+                    return self._combinator(stm, exp)
+        return ()
 
-    def _read(self, exp: Index) -> Value:
-        k, array = self.k, self.k.host.stored[exp.array]
-        return self.shortcut(exp) or self.load(place(k, array, offset_of(k, array, [self[i][0] for i in exp.indices])))
+    @contextmanager
+    def _deeper(self, stm: Stm) -> Iterator[None]:
+        if self._depth >= _DEEPEST:
+            message = f"more than {_DEEPEST} branches or early returns are nested here"
+            raise CompileError(message, stm.location, "use a table, indexed by the value")
+        if self.k.loop_depth >= _DEEPEST_LOOP:
+            raise CompileError("loops and combinators are nested too deeply here", stm.location, "use fewer levels")
+        self._depth += 1
+        yield
+        self._depth -= 1
+
+    def _combinator(self, stm: Stm, exp: Soac) -> Value:
+        arrays = [x for x in stm.targets if shape_of(x)]
+        if isinstance(exp, Update):
+            places = list(map(self.place, exp.dest))
+        else:
+            places = [self._result(x, exp.shape if isinstance(exp, Filter) else shape_of(x)) for x in arrays]
+        self.arrays.update(zip(arrays, places, strict=True))
+        scalars = self.level.combinator(self, stm, exp, places)
+        self._checked |= contains([stm], Assert)
+        return scalars
+
+    def _result(self, x: Var, shape: tuple[Atom, ...]) -> Place:
+        wanted = self._wanted.get(x)
+        found = wanted if wanted and wanted.shape == shape else self.allocate(x, shape)
+        self.reserve(found, shape)
+        return found
+
+    def place(self, array: Var) -> Place:
+        return self.arrays.get(array) or Place.of(self.k, self.k.host.stored[array])
+
+    def _element(self, array: Var, indices: Sequence[Atom]) -> tuple[Load, ...]:
+        k, index = self.k, self.all(indices)
+        if array in self.arrays:
+            return self.arrays[array][flat_offset(index, (lit(0), *self.all(shape_of(array)[1:])))]
+        return place(k, k.host.stored[array], offset_of(k, k.host.stored[array], index))
 
     def load(self, element: Sequence[Load]) -> Value:
         """Read memory, unless a check that may guard the read has failed."""
         return self.checks.load(element) if self._checked else tuple(element)
 
-    def _branch(self, exp: If, stm: Stm) -> Value:
-        if self._depth == _DEEPEST:
-            message = f"more than {_DEEPEST} branches or early returns are nested here"
-            raise CompileError(message, stm.location, "use a table, indexed by the value")
-        k = self.k
-        results = tuple(k.variable(lit(0, t), x.name) for x in stm.targets for t in fields(element_of(x)))
-        self._depth += 1
-        with k.when(self[exp.condition][0]):
-            k.set_all(results, self._body(exp.then))
-        with k.otherwise():
-            k.set_all(results, self._body(exp.otherwise))
-        self._depth -= 1
-        return results
+    def allocate(self, like: Var, shape: Sequence[Atom]) -> Place:
+        return replace(self.level.allocate(self, element_of(like), shape, like.name), shape=tuple(shape))
+
+    def reserve(self, place: Place, shape: Sequence[Atom]) -> None:
+        """Give up unless a place has room for an array of this shape."""
+        if place.capacity is None:
+            return
+        k, (count, *others) = self.k, self.all(shape)
+        for extent in others:
+            count = k.let(smaller(count, _FAR) * smaller(extent, _FAR), "count")
+            count = select(count < _FAR, count, 2**62)
+        assert k.host.room
+        self.checks.need(k.let(count, "count"), place.capacity, Place.of(k, k.host.room.needed)[0][0])
+        self._checked = True
+
+    def move(self, moves: Sequence[tuple[Place, Var]]) -> None:
+        """Copy arrays to places, all at once: a place may hold another of the arrays."""
+        pending = [(dest, x, self.place(x)) for dest, x in moves if not dest.is_at(self.place(x))]
+        for position, (dest, x, source) in enumerate(pending):
+            if any(source.is_at(other) for other, _, _ in pending[:position]):
+                self._copy(spare := self.allocate(x, shape_of(x)), x, source)
+                pending[position] = dest, x, spare
+        for dest, x, source in pending:
+            self._copy(dest, x, source)
+
+    def _copy(self, dest: Place, array: Var, source: Place) -> None:
+        self.reserve(dest, shape_of(array))
+        count = self.k.let(select(self.ok, product(self.all(shape_of(array))), 0), "count")
+        with self.level.each(self, count) as offset:
+            self.k.set_all(dest[offset], source[offset])

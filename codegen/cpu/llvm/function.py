@@ -1,6 +1,7 @@
 """The statements of one Imp function, with masks for the branches and loops in which lanes part ways."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import TypeAlias
 
 from soac.codegen import imp
@@ -60,6 +61,8 @@ class Body:
         w, operands = self.w, self._operands(args)
         if name in SERVICES:
             return Value(w.call(SERVICE_PREFIX + name, "i64", "i64 %call", *map(w.typed, operands)), type)
+        if name == "copy_block":
+            return self._outside(w, imp.Op(name, args, type), operands)
         if name == "finish_streaming":
             # Streaming stores are the only ones that x86 may hold back past a later release.
             if w.processor.is_x86:
@@ -74,6 +77,9 @@ class Body:
         pointer = memory.element_pointer(w, base, array.element, index)
         if name == "prefetch":
             w.call("llvm.prefetch.p0", "void", pointer, f"i32 {rest[0].known}", "i32 3", "i32 1")
+            return constant(0)
+        if name == "atomic_release":
+            w.do(f"store atomic {w.typed(rest[0])}, {pointer} release, align {array.element.size}")
             return constant(0)
         if name == "atomic_add":
             return w.value(f"atomicrmw add {pointer}, {w.typed(rest[0])} monotonic", array.element)
@@ -140,31 +146,41 @@ class Body:
     def _count(self, stm: imp.For) -> None:
         w = self.w
         start, stop, step = self._operands((stm.start, stm.stop, stm.step))
-        assert all(x.uniform for x in (start, stop, step))
-        counter, head, end = Cell.holding(w, start), w.fresh(), w.fresh()
-        w.enter(head)
-        self._values[stm.counter.name] = now = counter.get(w)
-        w.leave_if(w.binary("icmp slt", now, stop).text, end, holds=False)
-        self._exits.append(end)
-        self.block(stm.body)
-        self._exits.pop()
-        counter.put(w, w.binary("add nsw", now, step))
-        w.leave(f"br label %{head}")
-        w.enter(end)
+        counter = Cell.holding(w, w.widen(start) if stm.counter.name in self._variance.varying else start)
+        with self._repeating(stm) as stay_if:
+            self._values[stm.counter.name] = now = counter.get(w)
+            stay_if(w.binary("icmp slt", now, stop, BOOL))
+            self._steps(stm.body, stay_if)
+            counter.put(w, w.binary("add nsw", now, step))
 
     def _loop(self, loop: imp.Loop) -> None:
+        with self._repeating(loop) as stay_if:
+            self._steps(loop.body, stay_if)
+
+    def _steps(self, body: imp.Block, stay_if: Callable[[Value], None]) -> None:
+        for stm in body:
+            if isinstance(stm, imp.If) and is_break(stm) and self._variance.varies(stm.condition):
+                stay_if(RULES["not"](self.w, BOOL, self.exp(stm.condition)))
+            else:
+                self._statement(stm)
+
+    @contextmanager
+    def _repeating(self, loop: imp.For | imp.Loop) -> Iterator[Callable[[Value], None]]:
+        """Gives the way to drop the lanes in which a condition fails. The loop ends when none is left."""
         w = self.w
         staying = Cell.holding(w, w.active()) if self._variance.diverges(loop) else None
         w.enter(head := w.fresh())
         self._exits.append(end := w.fresh())
+
+        def stay_if(condition: Value) -> None:
+            if staying and not condition.uniform:
+                w.mask = w.active(condition)
+                staying.put(w, w.mask)
+                condition = w.any(w.mask)
+            w.leave_if(condition.text, end, holds=False)
+
         with w.masked(staying.get(w) if staying else w.mask):
-            for stm in loop.body:
-                if staying and isinstance(stm, imp.If) and is_break(stm):
-                    w.mask = w.active(RULES["not"](w, BOOL, self.exp(stm.condition)))
-                    staying.put(w, w.mask)
-                    w.leave_if(w.any(w.mask).text, end, holds=False)
-                else:
-                    self._statement(stm)
+            yield stay_if
         self._exits.pop()
         w.leave(f"br label %{head}")
         w.enter(end)

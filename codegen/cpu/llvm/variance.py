@@ -28,8 +28,10 @@ class Variance:
                 return name == "lane" or name in SHUFFLES or any(map(self.varies, args))
         return False
 
-    def diverges(self, loop: imp.Loop) -> bool:
+    def diverges(self, loop: imp.For | imp.Loop) -> bool:
         """Whether lanes leave a loop at different times."""
+        if isinstance(loop, imp.For) and any(map(self.varies, (loop.start, loop.stop, loop.step))):
+            return True
         return any(isinstance(stm, imp.If) and is_break(stm) and self.varies(stm.condition) for stm in loop.body)
 
     def _visit(self, block: Collection[imp.Stm], depth: int) -> None:
@@ -40,8 +42,10 @@ class Variance:
                         self.varying.add(name)
                 case imp.If(condition, then, otherwise):
                     self._visit(then + otherwise, depth + self.varies(condition))
-                case imp.For(body=body):
-                    self._visit(body, depth)
+                case imp.For(counter, start, _, step, body):
+                    if self.varies(start) or self.varies(step):
+                        self.varying.add(counter.name)
+                    self._visit(body, depth + self.diverges(stm))
                 case imp.Loop(body):
                     self._visit(body, depth + self.diverges(stm))
 

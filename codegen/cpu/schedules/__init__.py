@@ -2,6 +2,7 @@
 
 from soac.codegen.cpu.schedules.hist import schedule_hist
 from soac.codegen.cpu.schedules.map import schedule_map
+from soac.codegen.cpu.schedules.nests.thread import schedule_lanes
 from soac.codegen.cpu.schedules.reduce import schedule_reduce
 from soac.codegen.cpu.schedules.scan import schedule_scan
 from soac.codegen.cpu.schedules.scatter import schedule_scatter
@@ -15,6 +16,11 @@ SCHEDULES: Generators[CpuHost] = Generators(
     schedule_scan,
     schedule_hist,
     schedule_scatter,
+    NotImplemented,  # accumulate
+    NotImplemented,  # filter
+    NotImplemented,  # sort
+    schedule_lanes,  # nest
+    schedule_lanes,  # ragged
     lambda host: tasks(host, "scalars", Size(1), 1, "Compute and check scalars."),
     copies=False,
 )

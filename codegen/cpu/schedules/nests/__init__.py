@@ -1,0 +1,1 @@
+"""Kernels for a map with combinators in it, and the choice among them."""

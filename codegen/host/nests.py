@@ -1,0 +1,83 @@
+"""What a device needs to know of a nest, to choose how to run it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import reduce
+
+from soac.codegen.host.env import Host, Stored
+from soac.codegen.host.size import Size
+from soac.codegen.host.versions import Version
+from soac.compiler.cost import cost
+from soac.compiler.flatten import Segmented, distribute
+from soac.ir.errors import Location
+from soac.ir.nodes import Body, Loop, Map, Soac, Stm
+from soac.ir.traverse import lambdas
+from soac.ir.types import Atom, Const
+
+_GUESS = 32
+"""Stands for a size or a number of steps that only the kernel knows."""
+_MOST_WORK = 1 << 40
+
+
+@dataclass(frozen=True, slots=True)
+class Nest:
+    host: Host
+    exp: Map
+    results: Sequence[Stored]
+    location: Location | None
+
+    @property
+    def rows(self) -> Size:
+        return self.host.count(self.exp.shape)
+
+    @property
+    def width(self) -> Size:
+        """The most elements of a combinator that stands in the body under loops and branches alone; at least 1."""
+        return self.host.let(reduce(Size.at_least, self._widths(self.exp.body.body.stms), Size(1)), "width")
+
+    @property
+    def work(self) -> Size:
+        """About how many simple operations one row takes; at least 1."""
+        return self.host.let(self._work(self.exp.body.body.stms).at_least(1).at_most(_MOST_WORK), "work")
+
+    @property
+    def segmented(self) -> Segmented | None:
+        return Segmented.of(self.exp)
+
+    def flattened(self, suits: Size) -> list[Version]:
+        """The version that takes the nest apart, if it has parts."""
+        body = distribute(self.exp, [x.shape for x in self.results], self.host.builder)
+        return [] if body is None else [Version("flattened", lambda: self._lower(body), suits)]
+
+    def _lower(self, body: Body) -> None:
+        self.host.lower(body, self.results)
+
+    def _count(self, sizes: Sequence[Atom]) -> Size:
+        known = [isinstance(x, Const) or x in self.host.values for x in sizes]
+        extents = (
+            Size(self.host.term(x)).at_least(0) if k else Size(_GUESS) for x, k in zip(sizes, known, strict=True)
+        )
+        return reduce(Size.__mul__, extents, Size(1))
+
+    def _widths(self, stms: Sequence[Stm]) -> list[Size]:
+        found = [self._count(stm.exp.shape) for stm in stms if isinstance(stm.exp, Soac)]
+        inner = (function for stm in stms if not isinstance(stm.exp, Soac) for function in lambdas(stm.exp))
+        return list(dict.fromkeys([*found, *(width for x in inner for width in self._widths(x.body.stms))]))
+
+    def _work(self, stms: Sequence[Stm]) -> Size:
+        total = Size(cost([stm for stm in stms if not lambdas(stm.exp)]))
+        for stm in stms:
+            match stm.exp:
+                case Soac(shape):
+                    times = self._count(shape)
+                case Loop(count, _, function) if isinstance(function.body.results[0], Const):
+                    times = self._count([count])
+                case Loop(count):
+                    times = self._count([count]).at_most(_GUESS)
+                case _:
+                    times = Size(1)
+            for function in lambdas(stm.exp):
+                total += times * self._work(function.body.stms)
+        return total

@@ -1,0 +1,135 @@
+"""Branches and loops on the host, around kernels.
+
+A scalar that they give or carry stays on the host if it is a size, or if no array has a part in it. Any other stays on
+the device, so that nobody waits for it.
+"""
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from soac.codegen.host.env import Host, Stored
+from soac.codegen.host.rotation import repeat
+from soac.codegen.host.size import Size
+from soac.codegen.scalar_code import ScalarCode
+from soac.ir.nodes import Assert, Body, If, Loop, Soac, Stm
+from soac.ir.traverse import free_vars, walk
+from soac.ir.types import Atom, Var, element_of, shape_of
+from soac.runtime import plan
+
+
+@dataclass(frozen=True, slots=True)
+class HostControl:
+    host: Host
+    scalars: ScalarCode
+    plan_statements: Callable[[Body], None]
+
+    def branch(self, stm: Stm, exp: If) -> None:
+        host = self.host
+        self.scalars.fetch([exp.condition, *_outer_sizes(stm.targets)])
+        self.scalars.store()
+        remote = self._remote([stm], ())
+        names = [host.names.fresh(x.name) for x in stm.targets]
+
+        def side(body: Body) -> None:
+            values = self._results(body, [x in remote for x in stm.targets])
+            host.steps += map(plan.Let, names, values)
+
+        host.branch(Size(host.term(exp.condition)), partial(side, exp.then), partial(side, exp.otherwise))
+        self._bind(stm.targets, names, [x in remote for x in stm.targets])
+
+    def loop(self, stm: Stm, exp: Loop) -> None:
+        host, names = self.host, [self.host.names.fresh(x.name) for x in exp.state]
+        remote, (step, again) = self._remote_state(exp), map(host.names.fresh, (exp.body.params[0].name, "again"))
+        sizes = self._begin(exp, names, remote)
+        self._count_laps(exp)
+        count = Size(host.term(exp.count))
+
+        with host.scope() as steps:
+            if host.lap.known is None:
+                steps.append(plan.Let(str(host.lap.term), (host.lap + plan.LAP).term))
+            host.values[exp.body.params[0]] = step
+            self._bind(exp.state, names, remote)
+            go_on, *values = self._results(exp.body.body, [False, *remote])
+            steps.append(plan.Let(again, (Size(go_on) & (Size(step) + 2 <= count)).term))
+        carried = dict(zip([step, *names], [(Size(step) + 1).term, *values], strict=True))
+        host.steps.append(plan.Let(step, 0))
+        host.branch(Size(1) <= count, lambda: host.steps.extend(repeat(steps, carried, again, sizes)))
+        self._bind(stm.targets, names, remote)
+
+    def _begin(self, exp: Loop, names: Sequence[str], remote: Sequence[bool]) -> dict[str, plan.Term]:
+        """Bind the state, each buffer to one name alone. Gives the bytes of those whose size is fixed."""
+        host, state = self.host, list(zip(exp.state, exp.initial, names, remote, strict=True))
+        self.scalars.fetch([exp.count, *(x for _, x, _, there in state if not there), *_outer_sizes(exp.state)])
+        own = {name: host.allocate_for(x) for _, x, name, there in state if there and not shape_of(x)}
+        self.scalars.write([(x, own[name]) for _, x, name, _ in state if name in own])
+        for _, x, name, there in state:
+            host.steps.append(plan.Let(name, (own.get(name) or host.stored[x]).buffer if there else host.term(x)))
+        fixed = [(x, name) for x, _, name, there in state if there and set(shape_of(x)).isdisjoint(exp.state)]
+        return {name: (host.count(shape_of(x)) * element_of(x).size).term for x, name in fixed}
+
+    def _count_laps(self, exp: Loop) -> None:
+        """If a check may fail in a kernel of the loop, its earlier kernels too must look for that."""
+        host = self.host
+        for stm in walk(exp.body.body.stms) if host.lap.known is not None else ():
+            if isinstance(stm.exp, Assert):
+                host.lap = Size(host.names.fresh("lap"))
+                host.sites.append(plan.Site(stm.exp.failure, stm.location, tuple(map(element_of, stm.exp.values))))
+                return
+
+    def _results(self, body: Body, remote: Sequence[bool]) -> list[plan.Term]:
+        """Plan a body, and give the buffer or the host's value of each result."""
+        host, results = self.host, list(zip(body.results, remote, strict=True))
+        self.plan_statements(body)
+        there, here = ([x for x, stored in results if stored == side and not shape_of(x)] for side in (True, False))
+        self.scalars.store([*there, *filter(self.scalars.needs_device, here)])
+        self.scalars.fetch(here)
+        return [host.stored[x].buffer if stored else host.term(x) for x, stored in results]
+
+    def _bind(self, variables: Sequence[Var], names: Sequence[str], remote: Sequence[bool]) -> None:
+        for x, name, there in zip(variables, names, remote, strict=True):
+            if there:
+                self.host.stored[x] = Stored(name, element_of(x), shape_of(x))
+            else:
+                self.host.values[x] = name
+
+    def _remote(self, stms: Sequence[Stm], known: Collection[Atom]) -> set[Atom]:
+        """The values that will lie on the device, if these do."""
+        found = set(known)
+
+        def lies_there(x: Atom) -> bool:
+            return bool(shape_of(x)) or x in found or self.scalars.needs_device(x)
+
+        for stm in stms:
+            exp, there = stm.exp, [True] * len(stm.targets)
+            if isinstance(exp, If) and any(isinstance(inner.exp, Soac) for inner in walk([stm])):
+                found |= self._remote(exp.then.stms + exp.otherwise.stms, found)
+                there = [
+                    lies_there(a) or lies_there(b) for a, b in zip(exp.then.results, exp.otherwise.results, strict=True)
+                ]
+            elif not any(isinstance(inner.exp, Soac | Loop) for inner in walk([stm])):
+                there = [any(map(lies_there, free_vars(exp)))] * len(there)
+            found |= {x for x, remote in zip(stm.targets, there, strict=True) if remote} - _sizes(stm.targets)
+        return found
+
+    def _remote_state(self, exp: Loop) -> list[bool]:
+        sizes, following = _sizes(exp.state), exp.body.body.results[1:]
+        remote = [bool(shape_of(x)) or self.scalars.needs_device(x) for x in exp.initial]
+        while True:
+            remote = [there and x not in sizes for x, there in zip(exp.state, remote, strict=True)]
+            found = self._remote(exp.body.body.stms, {x for x, there in zip(exp.state, remote, strict=True) if there})
+            more = [
+                there or (y in found and x not in sizes)
+                for x, y, there in zip(exp.state, following, remote, strict=True)
+            ]
+            if more == remote:
+                return remote
+            remote = more
+
+
+def _sizes(variables: Sequence[Var]) -> set[Atom]:
+    return {size for x in variables for size in shape_of(x)}
+
+
+def _outer_sizes(variables: Sequence[Var]) -> list[Atom]:
+    return [size for x in variables for size in shape_of(x) if size not in variables]

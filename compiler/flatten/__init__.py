@@ -1,0 +1,16 @@
+"""From a program to the form that the back ends take. The lowering runs these itself, whatever the passes were."""
+
+from soac.compiler.flatten.distribute import distribute
+from soac.compiler.flatten.merge_sort import expand_inner_sorts
+from soac.compiler.flatten.ownership import own
+from soac.compiler.flatten.segmented import Segmented, is_irregular, is_scalar
+from soac.compiler.flatten.separate import separate_nests
+from soac.ir.builder import Builder
+from soac.ir.nodes import Body
+
+__all__ = ["Segmented", "distribute", "is_irregular", "is_scalar", "prepare"]
+
+
+def prepare(body: Body, builder: Builder) -> Body:
+    """Afterwards, only a map or an accumulator's body holds combinators, none a sort, and updates may be in place."""
+    return own(separate_nests(expand_inner_sorts(body, builder), builder), builder)

@@ -1,0 +1,55 @@
+"""Take a combinator's elements out into a map of their own."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from soac.compiler.dead_code import prune
+from soac.ir.builder import Builder
+from soac.ir.nodes import Accumulate, Body, If, Lambda, Loop, Map, Scan, Soac, Stm
+from soac.ir.traverse import Rewriter, rebuild, walk
+from soac.ir.types import Atom, Var, shape_of
+
+
+def separate_nests(body: Body, builder: Builder) -> Body:
+    """Leave the combinators inside others to maps, which know how to run them in parallel."""
+
+    def inside(function: Lambda) -> Lambda:
+        return Lambda(function.params, separate_nests(function.body, builder))
+
+    with builder.block() as stms:
+        for stm in body.stms:
+            builder.location, exp = stm.location, stm.exp
+            if isinstance(exp, If | Loop):
+                exp = rebuild(exp, lambda x: x, inside)
+            elif isinstance(exp, Soac) and not isinstance(exp, Map | Accumulate) and _makes_arrays(exp.body):
+                exp = separate(exp, [True] * len(exp.body.body.results), builder)
+            if isinstance(exp, Scan) and _makes_arrays(exp.post):
+                exp = _after_scan(exp, builder)
+            stms.append(Stm(stm.targets, exp, stm.location))
+    return Body(tuple(stms), body.results)
+
+
+def _makes_arrays(function: Lambda) -> bool:
+    return any(isinstance(stm.exp, Soac) or any(map(shape_of, stm.targets)) for stm in walk(function.body.stms))
+
+
+def separate(exp: Soac, stored: Sequence[bool], builder: Builder) -> Soac:
+    """Emit a map for some of the body's results, and give the combinator that reads them from there."""
+    body = exp.body.body
+    first = Lambda(exp.body.params, prune(body, stored))
+    arrays = iter(builder.emit(Map(exp.shape, Rewriter(builder, rename=True).function(first)), "elements"))
+    rest = Body((), ()) if all(stored) else prune(body, [not x for x in stored])
+    others = iter(rest.results)
+    with builder.block() as reads:
+        results = [builder.index(next(arrays), *exp.body.params) if x else next(others) for x in stored]
+    return replace(exp, body=Lambda(exp.body.params, Body((*rest.stms, *reads), tuple(results))))
+
+
+def _after_scan(exp: Scan, builder: Builder) -> Map:
+    params = [builder.var(x.name, x.type) for x in exp.post.params]
+    arrays = builder.emit(replace(exp, post=builder.function(params, lambda _, *values: values)), "folds")
+
+    def after(i: Var) -> Sequence[Atom]:
+        return Rewriter(builder).call(exp.post, [i, *(builder.index(x, i) for x in arrays)])
+
+    return Map(exp.shape, builder.indexed(1, after))
