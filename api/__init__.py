@@ -1,6 +1,8 @@
 """Compiles NumPy and second-order array combinators to kernels for GPUs and CPUs."""
 
-from soac.combinators.definitions import hist, iota, map, reduce, reduce_by_index, replicate, scan, scatter, tabulate
+from soac.combinators.irregular import argsort, expand, filter, partition, segmented_reduce, segmented_scan, sort
+from soac.combinators.regular import iota, map, reduce, replicate, scan, tabulate
+from soac.combinators.updates import accumulate, hist, reduce_by_index, scatter
 from soac.decorator import Jitted, jit
 from soac.devices import device, to_device
 from soac.ir.errors import CompileError, DeviceError, OutOfMemory, SoacError
@@ -17,17 +19,25 @@ __all__ = [
     "Lowered",
     "OutOfMemory",
     "SoacError",
+    "accumulate",
+    "argsort",
     "device",
+    "expand",
+    "filter",
     "hist",
     "iota",
     "jit",
     "map",
+    "partition",
     "profile",
     "reduce",
     "reduce_by_index",
     "replicate",
     "scan",
     "scatter",
+    "segmented_reduce",
+    "segmented_scan",
+    "sort",
     "synchronize",
     "tabulate",
     "to_device",

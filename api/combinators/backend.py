@@ -9,6 +9,9 @@ from soac.ir.types import Scalar
 Value: TypeAlias = Any
 """A tracer or, on the `python` device, a NumPy array or a number. They share operators, `.shape` and `.dtype`."""
 
+Function: TypeAlias = Callable[..., Any]
+"""A function of the user's."""
+
 Fields: TypeAlias = Sequence[Value]
 """The leaves of an element, or the arrays that hold those of every element."""
 
@@ -17,7 +20,13 @@ Fields: TypeAlias = Sequence[Value]
 class Operator:
     combine: Callable[[Fields, Fields], Fields]
     neutral: Fields
-    commutative: bool
+    """For a field that is a row, a scalar here stands for each of its cells."""
+    shapes: Sequence[Fields]
+    commutative: bool = False
+
+
+Give: TypeAlias = Callable[[Fields, Fields], None]
+"""Takes indices for a destination's first axes, and the values to combine into what lies there."""
 
 
 class NoElements(Exception):
@@ -38,7 +47,7 @@ class Backend(Protocol):
     def element(self, array: Value, i: Value) -> Value: ...
 
     def tabulate(self, shape: Fields, function: Callable[..., object]) -> object:
-        """A tree of arrays, from a function of the indices that gives a tree of scalars."""
+        """A tree of arrays, from a function of the indices that gives a tree of scalars and rows."""
 
     def indices(self, n: Value) -> Value: ...
 
@@ -48,5 +57,21 @@ class Backend(Protocol):
 
     def scan(self, op: Operator, arrays: Fields, exclusive: bool, reverse: bool) -> Fields: ...
 
+    def segmented_scan(self, op: Operator, flags: Value, arrays: Fields) -> Fields: ...
+
+    def segmented_reduce(self, op: Operator, offsets: Value, arrays: Fields) -> Fields:
+        """There is at least one offset, but their values are still to be checked, with `check_segment`."""
+
     def update(self, dest: Fields, op: Operator | None, indices: Fields, values: Fields) -> Fields:
         """Copies of `dest` with values, which may be scalars, combined in, or written if there is no operator."""
+
+    def accumulate(self, dest: Fields, op: Operator, n: Value, step: Callable[[Value, Give], None]) -> Fields:
+        """Copies of `dest` with what `step(i, give)` gives for each `i < n` combined in."""
+
+    def filter(self, flags: Value, arrays: Fields) -> Fields: ...
+
+    def sort(self, keys: Fields, arrays: Fields, descending: bool) -> Fields:
+        """The first key counts most, and so does the first cell of a key that is a row."""
+
+    def spread(self, sizes: Value) -> tuple[Value, Value]:
+        """For each `i` and each `k < sizes[i]` in turn, `i` and `k`. The total is still to go through `check_total`."""

@@ -2,15 +2,16 @@
 
 import functools
 import sys
-from collections.abc import Callable
-from contextvars import Context
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import Context, ContextVar
 from typing import Any, ParamSpec
 
 import numpy as np
 
 from soac.combinators.backend import Backend, NoElements
 from soac.combinators.loops import Loops
-from soac.combinators.traced import Traced
+from soac.combinators.traced.backend import Traced
 from soac.decorator import Jitted
 from soac.devices import INTERP
 from soac.plain import RUNNING
@@ -19,7 +20,9 @@ from soac.tracing.trace import ACTIVE
 
 P = ParamSpec("P")
 
-_STATIC = ("ne", "commutative", "exclusive", "reverse")
+_STATIC = ("ne", "commutative", "exclusive", "reverse", "descending")
+
+ACCUMULATOR: ContextVar[object] = ContextVar("the accumulator that may be updated", default=None)
 
 
 def backend() -> Backend:
@@ -27,25 +30,33 @@ def backend() -> Backend:
 
 
 @functools.lru_cache(maxsize=512)
-def _compiled(definition: Callable[..., object], operator: int, device: str | None) -> Jitted:
-    """One function for each operator, so that a call has few guards to try."""
+def _compiled(definition: Callable[..., object], functions: tuple[int, ...], device: str | None) -> Jitted:
+    """One function for each choice of functions, so that a call has few guards to try."""
     static = [name for name in _STATIC if name in definition.__code__.co_varnames]
     return Jitted(definition, static_argnames=static, device=device)
 
 
-def _operator_among(args: tuple[object, ...]) -> int:
-    """Tells operators apart, and is the same for equal lambdas. Only speed depends on it: the guards decide."""
-    for x in args[:2]:
-        if callable(x):
-            return id(x if isinstance(x, np.ufunc) else getattr(x, "__code__", None))
-    return 0
+def _functions_among(*args: object) -> tuple[int, ...]:
+    """Tells functions apart, and is the same for equal lambdas. Only speed depends on it: the guards decide."""
+    return tuple(id(x if isinstance(x, np.ufunc) else getattr(x, "__code__", None)) for x in args if callable(x))
+
+
+@contextmanager
+def updating(accumulator: object) -> Iterator[None]:
+    """Let one accumulator be updated, or with `None`, none."""
+    token = ACCUMULATOR.set(accumulator)
+    try:
+        yield
+    finally:
+        ACCUMULATOR.reset(token)
 
 
 def combinator(definition: Callable[P, object]) -> Callable[P, Any]:
     @functools.wraps(definition)
     def public(*args: P.args, **kwargs: P.kwargs) -> object:
         if ACTIVE.get():
-            return definition(*args, **kwargs)
+            with updating(None):
+                return definition(*args, **kwargs)
         try:
             return _run(definition, args, kwargs)
         except Exception as error:
@@ -58,9 +69,12 @@ def combinator(definition: Callable[P, object]) -> Callable[P, Any]:
 
 
 def _run(definition: Callable[..., object], args: tuple[object, ...], kwargs: dict[str, object]) -> object:
-    operator = _operator_among(args)
+    functions = _functions_among(*args, *kwargs.values())
     try:
-        return (definition if RUNNING.get() else _compiled(definition, operator, None))(*args, **kwargs)
+        if not RUNNING.get():
+            return _compiled(definition, functions, None)(*args, **kwargs)
+        with updating(None):
+            return definition(*args, **kwargs)
     except NoElements:
         # Only a trace can tell the type of a function that is never called.
-        return Context().run(_compiled(definition, operator, INTERP), *args, **kwargs)
+        return Context().run(_compiled(definition, functions, INTERP), *args, **kwargs)

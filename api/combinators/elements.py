@@ -1,4 +1,4 @@
-"""The checks and conversions that the combinators share, which are the same on every device."""
+"""The type of a combinator's elements, which its operator, neutral element and values must have on every device."""
 
 from collections.abc import Sequence
 
@@ -6,59 +6,14 @@ import numpy as np
 
 from soac import trees
 from soac.combinators.backend import Backend, Fields, Operator, Value
+from soac.combinators.checks import arrays_in, check_shape, common_length, rank, shape
 from soac.ir.frozen import frozen
-from soac.ir.types import F16, F32, I64, Scalar
-from soac.tracing.locations import located, refusal
+from soac.ir.types import F16, F32, Scalar
+from soac.tracing.locations import refusal
 from soac.tracing.tracer import Tracer
-from soac.tracing.values import WEAK_TYPES, describe, is_numeric, is_weak, promoted, require
+from soac.tracing.values import WEAK_TYPES, describe, is_numeric, is_weak, promoted
 
 _BREADTH = {"b": 0, "i": 1, "u": 1, "f": 2, "c": 3}
-
-
-def rank(x: Value) -> int:
-    return 0 if is_weak(x) else int(x.ndim)
-
-
-def size(backend: Backend, value: Value, what: str) -> Value:
-    if not is_numeric(value) or rank(value) or promoted(value).kind not in "iu":
-        raise located(TypeError, f"{what} must be an integer, not {describe(value)}")
-    require(value >= 0, ValueError, f"{what} cannot be negative, but is {{}}", value)
-    return backend.value(value)
-
-
-def arrays_in(backend: Backend, tree: object, what: str, *, scalars: bool = False) -> list[Value]:
-    """The leaves of an array of tuples."""
-    found = trees.leaves(tree)
-    if not found or not all(is_numeric(x) or hasattr(x, "dtype") for x in found):
-        raise refusal(f"{what} must be an array or a tuple of arrays, not {describe(tree)}")
-    arrays = list(map(backend.value, found))
-    if not scalars and not all(map(rank, arrays)):
-        raise refusal(f"{what} must be an array or a tuple of arrays, not {describe(tree)}", "convert with np.asarray")
-    return arrays
-
-
-def common_length(arrays: Fields) -> Value:
-    first, *others = (x.shape[0] for x in arrays if rank(x))
-    for other in others:
-        require(first == other, ValueError, "the arrays must have one length, but have {} and {}", first, other)
-    return first
-
-
-def refuse_rows(arrays: Fields, dimensions: int = 1) -> None:
-    for x in arrays:
-        if rank(x) > dimensions:
-            help = "pass the columns as a tuple of arrays, as in (m[:, 0], m[:, 1])"
-            raise refusal(f"the rows of {describe(x)} are not supported as elements here", help)
-
-
-def index_arrays(backend: Backend, idx: object) -> list[Value]:
-    arrays = arrays_in(backend, idx, "idx")
-    if any(x.ndim != 1 for x in arrays):
-        help = "flatten it outside the function, with idx.ravel(); for a destination of several axes, give a tuple"
-        raise refusal(f"idx must hold 1-d arrays, not {describe(idx)}", help)
-    if any(x.dtype.kind not in "iu" for x in arrays):
-        raise refusal(f"idx must hold integers, not {describe(idx)}", "convert with idx.astype(np.int64)")
-    return [backend.cast(x, I64) for x in arrays]
 
 
 @frozen
@@ -68,16 +23,24 @@ class Elements:
     backend: Backend
     structure: object
     types: Sequence[Scalar]
+    shapes: Sequence[Fields]
+    """Of each field: empty for a scalar, and else that of a row."""
 
     @staticmethod
-    def of(backend: Backend, tree: object, fields: Fields) -> "Elements":
-        return Elements(backend, tree, [promoted(x) for x in fields])
+    def of(backend: Backend, tree: object, fields: Fields, axes: int = 1) -> "Elements":
+        """What is left of some arrays once their first `axes` are indexed."""
+        return Elements(backend, tree, [promoted(x) for x in fields], [shape(x)[axes:] for x in fields])
 
     def tree(self, fields: Fields) -> object:
         return trees.with_leaves(self.structure, fields)
 
+    def narrowed(self, fields: Fields) -> object:
+        """What an operator on the widened elements has computed, as a result."""
+        return self.tree(self.cast(fields))
+
     def __str__(self) -> str:
-        return trees.outline(self.tree([x.dtype.name for x in self.types]), str)
+        kinds = [f"{len(sizes)}-d rows of " * bool(sizes) for sizes in self.shapes]
+        return trees.outline(self.tree([kind + x.dtype.name for kind, x in zip(kinds, self.types, strict=True)]), str)
 
     def fields(self, tree: object, what: str) -> list[Value]:
         found = trees.matching_leaves(tree, self.structure)
@@ -88,19 +51,27 @@ class Elements:
     def cast(self, fields: Fields) -> list[Value]:
         return [self.backend.cast(x, type) for x, type in zip(fields, self.types, strict=True)]
 
-    def stored(self, vals: object) -> list[Value]:
-        """Values for a destination of this type. As in `np.add.at`, a cast may narrow them but must keep their kind."""
-        fields = list(map(self.backend.value, self.fields(vals, "vals is")))
-        for x, type in zip(fields, self.types, strict=True):
+    def stored(self, vals: object, what: str, axes: int) -> list[Value]:
+        """Values for a destination of this type: scalars, or elements along `axes` first axes.
+
+        As in `np.add.at`, a cast may narrow them but must keep their kind.
+        """
+        fields = list(map(self.backend.value, self.fields(vals, f"{what} is")))
+        mismatch = f"{what} is {describe(vals)}, but the elements of dest are {self}"
+        for x, type, sizes in zip(fields, self.types, self.shapes, strict=True):
             if not (promoted(x, type.dtype) is type if is_weak(x) else np.can_cast(x.dtype, type.dtype, "same_kind")):
-                help = f"convert first, with vals.astype(np.{type.dtype.name})"
-                raise refusal(f"vals is {describe(vals)}, but the elements of dest are {self}", help)
+                raise refusal(mismatch, f"convert first, with {what}.astype(np.{type.dtype.name})")
+            if rank(x) not in (0, axes + len(sizes)):
+                raise refusal(mismatch, "give an index for each axis of dest, or whole rows as values")
+            if rank(x):
+                check_shape(shape(x)[axes:], sizes, "rows of size {} cannot update rows of size {}")
         return self.cast(fields)
 
     @property
     def widened(self) -> "Elements":
         """float16 accumulates in float32."""
-        return Elements(self.backend, self.structure, [F32 if type is F16 else type for type in self.types])
+        types = [F32 if type is F16 else type for type in self.types]
+        return Elements(self.backend, self.structure, types, self.shapes)
 
     def operator(self, op: object, ne: object, commutative: bool) -> Operator:
         """An operator on the widened elements."""
@@ -109,34 +80,40 @@ class Elements:
             name = "max" if op is max else "min"
             message = f"{name} as an operator means np.{name}imum, which cannot take elements that are {self}"
             raise refusal(message, f"to compare tuples as Python does, write lambda a, b: {name}(a, b)")
-        neutral = [self._neutral(x, type) for x, type in zip(self.fields(ne, "ne is"), self.types, strict=True)]
+        neutral = list(map(self._neutral, self.fields(ne, "ne is"), self.types, self.shapes))
 
         def combine(left: Fields, right: Fields) -> Fields:
             return wide._returned(self.backend.call(function, wide.tree(left), wide.tree(right)))
 
-        return Operator(combine, wide.cast(neutral), commutative)
+        return Operator(combine, wide.cast(neutral), self.shapes, commutative)
 
-    def _neutral(self, ne: Value, type: Scalar) -> Value:
-        if rank(ne):
+    def _neutral(self, ne: Value, type: Scalar, sizes: Fields) -> Value:
+        if rank(ne) not in (0, len(sizes)):
             raise refusal(f"ne holds {describe(ne)}, but the elements are {self}")
-        value = ne if isinstance(ne, Tracer) else _simplest(ne if is_weak(ne) else ne.item(), type)
-        kind = promoted(value).kind if isinstance(value, Tracer) else WEAK_TYPES[value.__class__].kind
+        if rank(ne):
+            check_shape(shape(ne), sizes, "ne has size {}, but the rows have size {}")
+        is_known = not (rank(ne) or isinstance(ne, Tracer))
+        value = _simplest(ne if is_weak(ne) else ne.item(), type) if is_known else ne
+        kind = WEAK_TYPES[value.__class__].kind if is_known else promoted(value).kind
         if _BREADTH[kind] > _BREADTH[type.kind]:
-            shown = f"a run-time {describe(ne)}" if isinstance(ne, Tracer) else ne
+            shown = ne if is_known else describe(ne) if rank(ne) else f"a run-time {describe(ne)}"
             help = "give a neutral element of that type; np.iinfo has the limits of an integer type"
             raise refusal(f"ne is {shown}, which is not a value of {type.dtype.name}", help)
         return self.backend.cast(self.backend.value(value), type)
 
     def _returned(self, result: object) -> Fields:
         fields = self.fields(result, "the operator returns")
-        for x, type in zip(fields, self.types, strict=True):
-            if x.__class__ is type.dtype.type:
+        for x, type, sizes in zip(fields, self.types, self.shapes, strict=True):
+            if x.__class__ is type.dtype.type and not sizes:
                 continue
             common = promoted(x, type.dtype)
-            if rank(x) or (common if is_weak(x) else promoted(x)) is not type:
+            if rank(x) != len(sizes):
+                raise refusal(f"the operator returns {describe(result)}, but the elements are {self}")
+            if (common if is_weak(x) else promoted(x)) is not type:
                 first = f"convert first, with xs.astype(np.{common.dtype.name})"
                 help = f"convert its result, with np.{type.dtype.name}(...)" if common is type else first
                 raise refusal(f"the operator returns {describe(result)}, but the elements are {self}", help)
+            check_shape(shape(x), sizes, "the operator returns a row of size {}, but the rows have size {}")
         return self.cast(list(map(self.backend.value, fields)))
 
 
@@ -147,3 +124,11 @@ def _simplest(number: complex, type: Scalar) -> complex:
     if type.kind in "biu" and isinstance(number, float) and number.is_integer():
         number = int(number)
     return bool(number) if type.kind == "b" and number in (0, 1) else number
+
+
+def operands(backend: Backend, xs: object) -> tuple[Elements, Fields]:
+    """The type of the elements that an operator is to fold, and their arrays, widened."""
+    arrays = arrays_in(backend, xs, "xs")
+    common_length(arrays)
+    elements = Elements.of(backend, xs, arrays)
+    return elements, elements.widened.cast(arrays)

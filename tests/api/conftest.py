@@ -17,3 +17,10 @@ def compiled(device):
     if device == "python":
         pytest.skip("the python device does not trace")
     return device
+
+
+@pytest.fixture(params=["python", "interp"])
+def judge(request):
+    """The plain loops and the traced program in turn: for the many cases that would be slow to compile."""
+    with soac.device(request.param), np.errstate(all="ignore"):
+        yield

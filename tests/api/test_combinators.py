@@ -6,7 +6,6 @@ from collections import namedtuple
 import numpy as np
 import pytest
 from compare import same
-from oracle import refused
 
 import soac
 from soac.ir import Hist, Reduce
@@ -126,7 +125,6 @@ INTS = np.arange(4, dtype=np.int32)
         (lambda: soac.reduce(np.add, 0, (INTS, INTS)), soac.CompileError, "ne is int"),
         (lambda: soac.reduce(min, 2**40, INTS), OverflowError, str(2**40)),
         (lambda: soac.reduce(np.add, 0, [1, 2]), soac.CompileError, "must be an array"),
-        (lambda: soac.reduce(np.add, 0, np.ones((2, 2))), soac.CompileError, "rows"),
         (lambda: soac.reduce(3, 0, INTS), TypeError, "not callable"),
         (lambda: soac.map(np.add, INTS, INTS[:1]), ValueError, "4 and 1"),
         (lambda: soac.map(lambda x: None, INTS), soac.CompileError, "None"),
@@ -134,7 +132,7 @@ INTS = np.arange(4, dtype=np.int32)
         (lambda: soac.hist(np.add, 0, 2, INTS * 0.5, INTS), soac.CompileError, "integers"),
         (lambda: soac.hist(np.add, 0, 2, INTS, INTS[1:]), ValueError, "4 and 3"),
         (lambda: soac.scatter(INTS, INTS, INTS * 0.5), soac.CompileError, "float64"),
-        (lambda: soac.scatter(np.ones((2, 2)), INTS, 1), soac.CompileError, "2 dimensions"),
+        (lambda: soac.scatter(INTS, (INTS, INTS), 1), soac.CompileError, "2 axes, but dest has 1"),
         (lambda: soac.tabulate(2, lambda i, j: i), TypeError, "missing 1"),
         (lambda: soac.hist(np.add, 0, 4, np.ones((2, 2), int), 1), soac.CompileError, "1-d arrays, not a 2-d"),
         (lambda: soac.reduce(max, (0, 0), (INTS, INTS)), soac.CompileError, "max as an operator means np.maximum"),
@@ -151,13 +149,6 @@ def test_bad_input_names_the_line_and_the_cause(device, call, error, cause):
 
 def test_max_in_a_lambda_compares_tuples(device):
     same(soac.reduce(lambda a, b: max(a, b), (0, 0), (INTS // 2, -INTS)), (np.int32(1), np.int32(-2)))
-
-
-def test_nesting_is_refused():
-    m = np.ones((2, 2))
-    refused(lambda m: soac.map(lambda row: soac.reduce(np.add, 0, row), m), m, match="a combinator inside an operator")
-    refused(lambda m: soac.map(lambda row: (row * 2)[0], m), m, match="making an array inside an operator")
-    refused(lambda m: soac.map(lambda row: row, m), m, match="returns a 1-d array")
 
 
 def test_only_the_users_word_or_a_histogram_marks_an_operator_commutative():
