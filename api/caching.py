@@ -4,6 +4,7 @@ import dataclasses
 import struct
 from collections.abc import Callable, Sequence
 from enum import Enum
+from operator import attrgetter
 from typing import TypeVar
 
 import numpy as np
@@ -43,14 +44,19 @@ def gpu_code(lowered: Lowered) -> tuple[CompiledProgram, Fetch]:
     return program, fetch
 
 
-def cpu_code(lowered: Lowered) -> tuple[CompiledProgram, bytes]:
-    """A program's plan, and its object code."""
-    from soac.runtime.native.code import toolchain
+def cpu_code(lowered: Lowered) -> tuple[CompiledProgram, bytes, Callable[[int], bytes]]:
+    """A program's plan, its object code, and the source of the kernels that are built apart, as on a GPU."""
+    from soac.runtime.native.code import Effort, object_code, toolchain
 
     if lowered.processor:
         lowered.processor.require_here()
     what = ["cpu", toolchain(lowered.processor)]
-    return remembered(lowered, what, lambda: (lowered.for_cpu.program, lowered.for_cpu.code))
+    program, code, apart = remembered(lowered, what, lambda: attrgetter("program", "code", "apart")(lowered.for_cpu))
+
+    def fetch(position: int) -> bytes:
+        return cached([*what, apart[position]], lambda: object_code(apart[position], Effort.FULL, lowered.processor))
+
+    return program, code, fetch
 
 
 def _compile(source: str, name: str, arch: str) -> str:

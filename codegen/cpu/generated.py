@@ -11,6 +11,7 @@ from soac.codegen.cpu.task import CpuHost
 from soac.codegen.lower import lower
 from soac.ir.nodes import Program
 from soac.runtime.native.code import Effort, Processor, object_code, optimised
+from soac.runtime.plan import Launch
 
 
 class GeneratedForCpu:
@@ -29,10 +30,12 @@ class GeneratedForCpu:
         self._processor, self._main = processor, HostFunction(plan)
         self.program = replace(plan, sites=tuple(self._main.sites))
         self._kernels = [function for _, function in host.kernels]
+        self._certain = [step.kernel for step in plan.steps if isinstance(step, Launch)]
 
     @cached_property
     def llvm(self) -> str:
-        return module_text(self._processor, self._main.function, self._kernels)
+        """All of it, as one module."""
+        return module_text(self._processor, self._main.function, dict(enumerate(self._kernels)))
 
     @property
     def assembly(self) -> str:
@@ -41,4 +44,12 @@ class GeneratedForCpu:
 
     @property
     def code(self) -> bytes:
-        return object_code(self.llvm, Effort.FULL, self._processor)
+        """The host's part, with the kernels that every call launches."""
+        certain = {position: self._kernels[position] for position in self._certain}
+        return object_code(module_text(self._processor, self._main.function, certain), Effort.FULL, self._processor)
+
+    @property
+    def apart(self) -> dict[int, str]:
+        """A module for each other kernel."""
+        others = (position for position in range(len(self._kernels)) if position not in self._certain)
+        return {position: module_text(self._processor, self._kernels[position], {}) for position in others}

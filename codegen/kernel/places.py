@@ -12,7 +12,8 @@ from soac.codegen.kernel.base import AnyKernel
 from soac.codegen.values import fields
 from soac.ir.types import Atom, Scalar
 
-_ZERO, _ONE = lit(0), lit(1)
+_ZERO: Exp = lit(0)
+_ONE: Exp = lit(1)
 
 
 @dataclass(frozen=True, slots=True)

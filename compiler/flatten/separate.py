@@ -2,12 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import TypeVar
 
 from soac.compiler.dead_code import prune
 from soac.ir.builder import Builder
 from soac.ir.nodes import Accumulate, Body, If, Lambda, Loop, Map, Scan, Soac, Stm
 from soac.ir.traverse import Rewriter, rebuild, walk
 from soac.ir.types import Atom, Var, shape_of
+
+S = TypeVar("S", bound=Soac)
 
 
 def separate_nests(body: Body, builder: Builder) -> Body:
@@ -33,7 +36,7 @@ def _makes_arrays(function: Lambda) -> bool:
     return any(isinstance(stm.exp, Soac) or any(map(shape_of, stm.targets)) for stm in walk(function.body.stms))
 
 
-def separate(exp: Soac, stored: Sequence[bool], builder: Builder) -> Soac:
+def separate(exp: S, stored: Sequence[bool], builder: Builder) -> S:
     """Emit a map for some of the body's results, and give the combinator that reads them from there."""
     body = exp.body.body
     first = Lambda(exp.body.params, prune(body, stored))

@@ -12,21 +12,24 @@ from numpy.typing import NDArray
 from soac.ir.errors import DeviceError, OutOfMemory
 from soac.runtime.cpu.machine import machine
 from soac.runtime.cpu.state import Kind, Program, Stop
+from soac.runtime.forks import COMPILING
 from soac.runtime.native.code import HostCode
 from soac.runtime.plan import CompiledProgram, Parameter
 from soac.runtime.profiling import ACTIVE, LaunchRecord
 
 
-def load(program: CompiledProgram, code: bytes) -> Callable[..., tuple[Any, ...]]:
+def load(program: CompiledProgram, code: bytes, fetch: Callable[[int], bytes]) -> Callable[..., tuple[Any, ...]]:
     """The function takes a Python scalar or an array for each parameter, and checks neither types nor layouts.
 
     An array must be `readable`, and in C order unless its parameter has strides. A result of rank 0 is a NumPy scalar.
+    `fetch` gives the object code of a kernel that is not in `code`.
     """
     home, kinds = machine(), [_kind(param) for param in program.params]
     loaded, ranks = HostCode(code, home.services), [len(result.shape) for result in program.results]
     dtypes = [result.element.dtype for result in program.results]
     tables = [(ctypes.c_int64 * len(words))(*words) for words in (kinds, ranks, list(map(id, dtypes)))]
     on_failure, on_profile = partial(_raise, program), partial(_record, program)
+    later = _Later(len(program.kernels), fetch)
     record = Program(
         host=ctypes.addressof(home.host),
         main=loaded.address("main"),
@@ -38,10 +41,26 @@ def load(program: CompiledProgram, code: bytes) -> Callable[..., tuple[Any, ...]
         result_ranks=ctypes.addressof(tables[1]),
         result_dtypes=ctypes.addressof(tables[2]),
         result_words=len(ranks) + sum(ranks),
+        kernels=ctypes.addressof(later.addresses),
+        on_missing=id(later),
         on_failure=id(on_failure),
         on_profile=id(on_profile),
     )
-    return home.built_in((ctypes.addressof(record), record, loaded, tables, dtypes, on_failure, on_profile))
+    return home.built_in((ctypes.addressof(record), record, loaded, later, tables, dtypes, on_failure, on_profile))
+
+
+class _Later:
+    """The kernels that only some calls need. Each is built when it is first launched."""
+
+    def __init__(self, count: int, fetch: Callable[[int], bytes]) -> None:
+        self.addresses, self._fetch = (ctypes.c_int64 * count)(), fetch
+        self._loaded: list[HostCode] = []
+
+    def __call__(self, position: int) -> None:
+        with COMPILING:
+            if not self.addresses[position]:
+                self._loaded.append(code := HostCode(self._fetch(position), machine().services))
+                self.addresses[position] = code.address("main")
 
 
 def readable(array: NDArray[Any]) -> NDArray[Any]:

@@ -159,6 +159,10 @@ class Program(Record):
     result_ranks: Array[int]
     result_dtypes: Array[int]
     result_words: int
+    kernels: Array[int]
+    """The address of each kernel that `main` does not hold, or 0 until it is built."""
+    on_missing: int
+    """Takes a kernel's position, and builds it."""
     on_failure: int
     """Takes the failure record as bytes, and raises."""
     on_profile: int
@@ -170,6 +174,7 @@ class Call(Record):
     """One run of a program."""
 
     host: Host
+    program: Program
     failure: Array[int]
     blocks: int
     held_bytes: int

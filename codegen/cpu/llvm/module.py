@@ -4,7 +4,7 @@ Kernels and the host's code are all `f(call, words, task)`, and read each parame
 """
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 
@@ -39,13 +39,13 @@ class _Math:
         return f"{self.name}.{self.operands[0]}.x{self.lanes}"
 
 
-def module_text(processor: Processor, main: imp.Function, kernels: Sequence[imp.Function]) -> str:
-    """`main` is the only function that is seen from outside."""
+def module_text(processor: Processor, main: imp.Function, kernels: Mapping[int, imp.Function]) -> str:
+    """`main` is the only function that is seen from outside. To it, a kernel that is not here has the address 0."""
     return _Module(processor, kernels).text(main)
 
 
 class _Module:
-    def __init__(self, processor: Processor, kernels: Sequence[imp.Function]) -> None:
+    def __init__(self, processor: Processor, kernels: Mapping[int, imp.Function]) -> None:
         self._processor, self._kernels = processor, kernels
         self._declarations: dict[str, str] = {}
         self._calls: Counter[_Math] = Counter()
@@ -53,7 +53,7 @@ class _Module:
         """The sizes of the elements of the blocks that are copied."""
 
     def text(self, main: imp.Function) -> str:
-        parts = [self._function(f'internal i64 @"kernel.{x.name}"', x) for x in self._kernels]
+        parts = [self._function(f'internal i64 @"kernel.{x.name}"', x) for x in self._kernels.values()]
         parts.append(self._function("i64 @main", main))
         parts += (self._routine(blocks.routine(self._processor, size)) for size in sorted(self._copied))
         attribute = "alwaysinline" if self._calls.total() <= _MOST_INLINED else "noinline"
@@ -107,7 +107,8 @@ class _Module:
         if x.name == "task":
             return Value("%task", I64)
         if x.name == "kernel":
-            return Value(f'ptrtoint (ptr @"kernel.{self._kernels[int(operands[0].text)].name}" to i64)', I64)
+            kernel = self._kernels.get(int(operands[0].text))
+            return Value(f'ptrtoint (ptr @"kernel.{kernel.name}" to i64)', I64) if kernel else constant(0)
         if x.name == "copy_block":
             self._copied.add(size := int(operands[0].text))
             w.do(f"call void @copy_block.{size}({', '.join(map(w.typed, operands[1:]))})")

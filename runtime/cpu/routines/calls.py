@@ -5,7 +5,7 @@ from typing import cast
 
 from soac.runtime.cpu.routines import primitives as c
 from soac.runtime.cpu.routines.heap import release_all
-from soac.runtime.cpu.routines.pauses import enter_python
+from soac.runtime.cpu.routines.pauses import enter_python, tell
 from soac.runtime.cpu.routines.results import as_array
 from soac.runtime.cpu.state import Call, Host, Kind, NumPyArray, Program, Stop
 from soac.runtime.native.words import Array, indirect, pointer_to
@@ -27,6 +27,7 @@ def enter(bound: int, arguments: Array[int], count: int) -> int:
         return c.no_memory()
     words = cast(Array[int], cast(int, call) + ctypes.sizeof(Call))
     call.host = program.host
+    call.program = program
     call.failure = cast(Array[int], pointer_to(words[program.argument_words + 2]))
     call.caller = c.pthread_self()
     call.forks = program.host.forks
@@ -80,7 +81,7 @@ def _read_arguments(program: Program, arguments: Array[int], words: Array[int]) 
 def _answer(program: Program, call: Call, results: Array[int]) -> int:
     if call.failure[0]:
         if call.failure[0] != Stop.RAISED:
-            _tell(program.on_failure, c.new_bytes(call.failure, 8 * program.failure_words))
+            tell(program.on_failure, c.new_bytes(call.failure, 8 * program.failure_words))
         return 0
     answer = _gather(program, call, results)
     if answer and call.profiled:
@@ -90,18 +91,10 @@ def _answer(program: Program, call: Call, results: Array[int]) -> int:
             c.set_item(report, 0, answer)
             c.set_item(report, 1, c.new_integer(call.peak_bytes))
             c.set_item(report, 2, c.new_bytes(call.log, 8 * call.log_words))
-        if not _tell(program.on_profile, report):
+        if not tell(program.on_profile, report):
             c.decref(answer)
             return 0
     return answer
-
-
-def _tell(function: int, news: int) -> int:
-    """Call a Python function on a new object, unless making it failed. Say whether all went well."""
-    outcome = 0 if c.error_occurred() else c.call_one(function, news)
-    c.decref(news)
-    c.decref(outcome)
-    return outcome != 0
 
 
 def _gather(program: Program, call: Call, results: Array[int]) -> int:

@@ -2,7 +2,10 @@
 
 from soac.runtime.cpu.routines.primitives import (
     C_INT,
+    call_one,
     check_signals,
+    decref,
+    error_occurred,
     load,
     nanoseconds,
     pthread_self,
@@ -29,6 +32,14 @@ def enter_python(call: Call) -> None:
     if call.python_thread:
         restore_thread(call.python_thread)
         call.python_thread = 0
+
+
+def tell(function: int, news: int) -> int:
+    """Call a Python function on a new object, unless making it failed. Say whether all went well."""
+    outcome = 0 if error_occurred() else call_one(function, news)
+    decref(news)
+    decref(outcome)
+    return outcome != 0
 
 
 def should_stop(call: Call) -> int:

@@ -9,7 +9,7 @@ helps with the others. Tasks that wait for their predecessors form one share, an
 
 from typing import cast
 
-from soac.runtime.cpu.routines.pauses import back_off, is_orphan, leave_python, should_stop
+from soac.runtime.cpu.routines.pauses import back_off, enter_python, is_orphan, leave_python, should_stop, tell
 from soac.runtime.cpu.routines.primitives import (
     C_INT,
     cond_broadcast,
@@ -23,13 +23,14 @@ from soac.runtime.cpu.routines.primitives import (
     mutex_lock,
     mutex_unlock,
     nanoseconds,
+    new_integer,
     pthread_create,
     pthread_detach,
     realloc,
     relax,
     store,
 )
-from soac.runtime.cpu.state import LINE, Call, Team
+from soac.runtime.cpu.state import LINE, Call, Stop, Team
 from soac.runtime.native.words import Array, indirect, pointer_to
 
 _run_task = indirect(3)
@@ -41,7 +42,11 @@ _PATIENCE = 100_000
 
 
 def launch(call: Call, position: int, kernel: int, words: int, tasks: int, in_order: int) -> int:
-    """Run every task of a kernel, and say whether the call has failed."""
+    """Run every task of a kernel, and say whether the call has failed. With no address, it is built on first use."""
+    if tasks and not kernel:
+        kernel = call.program.kernels[position] or _build(call, position)
+        if not kernel:
+            return True
     team = call.host.team
     began = nanoseconds() if call.profiled else 0
     call.arrived[0] = 0
@@ -105,6 +110,14 @@ def work(team: Team) -> None:
         if load(pointer_to(team.round)) == round and me < team.threads:
             _take_tasks(team, me)
         fetch_add(pointer_to(team.active[0]), -1)
+
+
+def _build(call: Call, position: int) -> int:
+    enter_python(call)
+    if not tell(call.program.on_missing, new_integer(position)):
+        store(call.failure, Stop.RAISED)
+        return 0
+    return call.program.kernels[position]
 
 
 def _lead(team: Team, call: Call) -> None:
