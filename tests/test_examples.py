@@ -1,0 +1,29 @@
+"""Each example checks its own answer against a plain reference, and raises if they differ."""
+
+import runpy
+import sys
+from pathlib import Path
+
+import pytest
+
+EXAMPLES = Path(__file__).parent.parent / "examples"
+SMALL_RUNS = {
+    "bfs 300": "of 300 vertices",
+    "kmeans 70 3 2": "3 centres among 70 points",
+    "lexer 1500": "1,500 bytes hold",
+    "mandelbrot 33 20": "@@@",
+    "nbody 37": "Among 37 bodies",
+    "pagerank 300 3": "Of 300 pages",
+    "selective_scan 70 3 2": "3 channels of 2 states",
+    "softmax 300": "shape (1, 300)",
+    "spmv 300": "in 300 rows",
+    "tridiagonal 37 9": "37 systems",
+}
+
+
+@pytest.mark.parametrize("command", SMALL_RUNS, ids=lambda command: command.split()[0])
+def test_an_example_agrees_with_its_reference(device, monkeypatch, capsys, command):
+    name, *arguments = command.split()
+    monkeypatch.setattr(sys, "argv", [name, *arguments])
+    runpy.run_path(str(EXAMPLES / f"{name}.py"), run_name="__main__")
+    assert SMALL_RUNS[command] in capsys.readouterr().out
