@@ -4,6 +4,7 @@ A value that depends on `LANE` is *varying*, and any other is *uniform*: a plain
 varying condition runs both sides, each under a mask. These are the operations that cross lanes.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from soac.codegen.imp import TRUE, Exp, Op, Operand, as_exp, lit
@@ -11,9 +12,9 @@ from soac.ir.types import BOOL, I32, I64
 
 LANE: Exp = Op("lane", (), I64)
 
-GATHERING = frozenset({"any", "lane_value", "first_where"})
+GATHERING = frozenset({"any", "lane_bits", "lane_value", "first_where"})
 """The operations whose result is uniform, whatever their operands."""
-SHUFFLES = frozenset({"shift_up", "evens", "odds", "zip_low", "zip_high"})
+SHUFFLES = frozenset({"shift_up", "evens", "odds", "zip_low", "zip_high", "compress", "partition", "pick"})
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,6 +44,11 @@ def any_lane(condition: Exp) -> Exp:
     return Op("any", (condition,), BOOL)
 
 
+def lane_bits(condition: Exp) -> Exp:
+    """A bit for each active lane in which a condition holds."""
+    return Op("lane_bits", (condition,), I64)
+
+
 def rarely(condition: Exp) -> Exp:
     """A uniform condition, with the hint that the code for when it holds should be kept out of the way."""
     return Op("rarely", (condition,), BOOL)
@@ -65,6 +71,25 @@ def lane_value(x: Exp, lane: Operand) -> Exp:
 def first_where(x: Exp, condition: Exp) -> Exp:
     """The value in the first active lane where a condition holds. There must be one."""
     return Op("first_where", (x, condition), x.type)
+
+
+def count_where(condition: Exp) -> Exp:
+    return Op("popcount", (lane_bits(condition),), I64)
+
+
+def compress(x: Exp, condition: Exp) -> Exp:
+    """The lanes where a condition holds, in their order, and then anything."""
+    return Op("compress", (x, condition), x.type)
+
+
+def partition(x: Exp, condition: Exp) -> Exp:
+    """The same, and then the other lanes in some order."""
+    return Op("partition", (x, condition), x.type)
+
+
+def pick(low: Exp, high: Exp, positions: Sequence[int]) -> Exp:
+    """For each lane, an element of a sequence that fills two vectors."""
+    return Op("pick", (low, high, *map(lit, positions)), low.type)
 
 
 def shift_up(x: Exp, distance: int) -> Exp:

@@ -1,8 +1,10 @@
 """Kernels for a GPU: one generator for each combinator."""
 
+from soac.codegen.generators.filter import generate_filter
 from soac.codegen.generators.hist import generate_hist
 from soac.codegen.generators.map import generate_map
 from soac.codegen.generators.nests.thread import generate_threads
+from soac.codegen.generators.ragged import generate_ragged
 from soac.codegen.generators.reduce import generate_reduce
 from soac.codegen.generators.scan import generate_scan
 from soac.codegen.generators.scatter import generate_scatter
@@ -17,11 +19,11 @@ GENERATORS: Generators[HostEnv] = Generators(
     generate_scan,
     generate_hist,
     generate_scatter,
-    NotImplemented,  # accumulate
-    NotImplemented,  # filter
+    generate_hist,
+    generate_filter,
     NotImplemented,  # sort
     generate_threads,  # nest
-    generate_threads,  # ragged
+    generate_ragged,
     lambda host: kernel(host, "scalars", KernelAttrs(Size(1), 1), "Compute and check scalars."),
     copies=True,
 )

@@ -11,6 +11,10 @@ from soac.ir.types import Scalar
 Combine: TypeAlias = Callable[[Value, Value], Value]
 
 
+def plus(left: Value, right: Value) -> Value:
+    return tuple(a + b for a, b in zip(left, right, strict=True))
+
+
 def flipped(combine: Combine) -> Combine:
     return lambda left, right: combine(right, left)
 

@@ -27,7 +27,8 @@ def load(program: CompiledProgram, code: bytes, fetch: Callable[[int], bytes]) -
     home, kinds = machine(), [_kind(param) for param in program.params]
     loaded, ranks = HostCode(code, home.services), [len(result.shape) for result in program.results]
     dtypes = [result.element.dtype for result in program.results]
-    tables = [(ctypes.c_int64 * len(words))(*words) for words in (kinds, ranks, list(map(id, dtypes)))]
+    sizes = [dtype.itemsize for dtype in dtypes]
+    tables = [(ctypes.c_int64 * len(words))(*words) for words in (kinds, ranks, list(map(id, dtypes)), sizes)]
     on_failure, on_profile = partial(_raise, program), partial(_record, program)
     later = _Later(len(program.kernels), fetch)
     record = Program(
@@ -40,6 +41,7 @@ def load(program: CompiledProgram, code: bytes, fetch: Callable[[int], bytes]) -
         result_count=len(ranks),
         result_ranks=ctypes.addressof(tables[1]),
         result_dtypes=ctypes.addressof(tables[2]),
+        result_element_sizes=ctypes.addressof(tables[3]),
         result_words=len(ranks) + sum(ranks),
         kernels=ctypes.addressof(later.addresses),
         on_missing=id(later),

@@ -158,6 +158,7 @@ class Program(Record):
     result_count: int
     result_ranks: Array[int]
     result_dtypes: Array[int]
+    result_element_sizes: Array[int]
     result_words: int
     kernels: Array[int]
     """The address of each kernel that `main` does not hold, or 0 until it is built."""

@@ -2,8 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import TypeAlias
 
+from soac.codegen.cpu.llvm.compress import compress
 from soac.codegen.cpu.llvm.values import Cell, Value, Writer, constant, scalar_type
 from soac.ir.types import BOOL, F32, F64, I64, U16, Scalar
 
@@ -196,8 +198,12 @@ RULES: dict[str, Rule] = {
     "lanes_from": _lanes_from,
     "lane": lambda w, _: Value("0", I64, step=constant(1)),
     "any": lambda w, _, x: x if x.uniform else w.any(w.active(x)),
+    "lane_bits": lambda w, _, x: w.bits(w.active(x)),
     "lane_value": lambda w, _, x, lane: w.extract(x, lane),
     "first_where": lambda w, _, x, condition: x if x.uniform else w.extract(x, w.lowest(w.bits(w.active(condition)))),
+    "compress": compress,
+    "partition": partial(compress, keep_rest=True),
+    "pick": lambda w, _, a, b, *positions: w.shuffle(a, b, (int(x.text) for x in positions)),
     "shift_up": _shift_up,
     "evens": _shuffle(lambda lane, _: 2 * lane),
     "odds": _shuffle(lambda lane, _: 2 * lane + 1),

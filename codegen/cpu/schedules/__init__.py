@@ -1,8 +1,10 @@
 """Kernels for a CPU: tasks across threads, and vectors within. One schedule for each combinator."""
 
-from soac.codegen.cpu.schedules.hist import schedule_hist
+from soac.codegen.cpu.schedules.filter import schedule_filter
+from soac.codegen.cpu.schedules.hist import schedule_accumulate, schedule_hist
 from soac.codegen.cpu.schedules.map import schedule_map
 from soac.codegen.cpu.schedules.nests.thread import schedule_lanes
+from soac.codegen.cpu.schedules.ragged import schedule_ragged
 from soac.codegen.cpu.schedules.reduce import schedule_reduce
 from soac.codegen.cpu.schedules.scan import schedule_scan
 from soac.codegen.cpu.schedules.scatter import schedule_scatter
@@ -16,11 +18,11 @@ SCHEDULES: Generators[CpuHost] = Generators(
     schedule_scan,
     schedule_hist,
     schedule_scatter,
-    NotImplemented,  # accumulate
-    NotImplemented,  # filter
+    schedule_accumulate,
+    schedule_filter,
     NotImplemented,  # sort
     schedule_lanes,  # nest
-    schedule_lanes,  # ragged
+    schedule_ragged,
     lambda host: tasks(host, "scalars", Size(1), 1, "Compute and check scalars."),
     copies=False,
 )

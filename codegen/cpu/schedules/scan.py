@@ -4,9 +4,6 @@ A task scans its share as if nothing came before, into a stage that stays in the
 all earlier shares, and posts that with its own total for the next task. Last, it puts that prefix before each staged
 value and writes the results. Only the handing on is serial, and the grouping is the same on every run.
 
-A task whose turn is slow to come does not wait for a thread that has lost its core. It works the missing totals out
-itself, to the same bits, and stages its own share again.
-
 A reverse scan counts from the far end, with the operands swapped.
 """
 
@@ -19,16 +16,17 @@ from soac.codegen.cpu.schedules.sizing import fitting, lanes_for, task_length
 from soac.codegen.cpu.schedules.sweep import sweep
 from soac.codegen.cpu.schedules.table import Table
 from soac.codegen.cpu.schedules.traffic import Outputs
+from soac.codegen.cpu.schedules.turns import prefix_in_turn
 from soac.codegen.cpu.task import CpuHost, tasks
 from soac.codegen.host.env import Stored
-from soac.codegen.imp import TRUE, Exp, Ref, lit, select, smaller
+from soac.codegen.imp import TRUE, Exp, lit, smaller
 from soac.codegen.kernel.elements import Elements
 from soac.codegen.kernel.operators import flipped
 from soac.codegen.kernel.thread import neutral, operator
 from soac.codegen.values import Value, fields, split
 from soac.ir.errors import Location
 from soac.ir.nodes import Scan
-from soac.ir.types import I32, I64, element_of
+from soac.ir.types import I32, element_of
 
 _STAGE_BYTES = 128 * 1024
 
@@ -62,24 +60,8 @@ def schedule_scan(host: CpuHost, exp: Scan, results: Sequence[Stored], location:
             sweep(k, before, first, last, put, reverse=exp.reverse)
             return scanner.finish(lit(lanes), last - first + lanes)
 
-        def prefix_of(share: Exp) -> tuple[Ref, ...]:
-            prefix = k.variables(neutral(k, exp.op), "prefix")
-            with k.when(share > 0):
-                k.set_all(prefix, posted[share - 1])
-            return prefix
-
-        share = k.variable(k.number, "share")
-        with k.loop():
-            total = stage_share(share)
-            turn = k.effect("await_turn", I64, share, hint="turn")
-            k.return_if(turn < 0)
-            with k.when(turn.eq(share)):
-                k.set_all(posted[share], combine(prefix_of(share), total))
-                k.do("pass_turn", share)
-            k.break_if(share.eq(k.number) & (turn >= share))
-            k.set(share, smaller(select(turn.eq(share), turn + 1, turn), k.number))
-
-        (begin, end), prefix = k.share(k.size(count, "count"), length), prefix_of(k.number)
+        prefix = prefix_in_turn(k, posted, combine, neutral(k, exp.op), stage_share)
+        begin, end = k.share(k.size(count, "count"), length)
         outputs, skip = Outputs(k, results, count), k.let(lanes - begin, "skip")
 
         def complete(vector: Vector) -> list[Value]:

@@ -104,7 +104,10 @@ def _gather(program: Program, call: Call, results: Array[int]) -> int:
         rank = program.result_ranks[position]
         dtype = program.result_dtypes[position]
         if rank:
-            result = as_array(call, results[at], dtype, rank, pointer_to(results[at + 1]))
+            size = program.result_element_sizes[position]
+            for axis in range(rank):
+                size *= results[at + 1 + axis]
+            result = as_array(call, results[at], size, dtype, rank, pointer_to(results[at + 1]))
         else:
             result = _new_scalar(results[at], dtype, 0, call.host.new_scalar)
         if not result:

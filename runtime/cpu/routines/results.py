@@ -10,13 +10,15 @@ from soac.runtime.native.words import indirect
 _new_array = indirect(8)
 
 _OWNS_DATA, _WRITEABLE = 0x4, 0x400
+_MOST_ROOM = 4
+"""A result's buffer is at most so many times its size."""
 
 
-def as_array(call: Call, buffer: int, dtype: int, rank: int, shape: int) -> int:
-    """A buffer that is an earlier result too is copied."""
+def as_array(call: Call, buffer: int, size: int, dtype: int, rank: int, shape: int) -> int:
+    """A buffer that is an earlier result too is copied. So is one that is mostly unused, as a filter may leave it."""
     host = call.host
     block = block_of(buffer)
-    data = buffer if hand_over(call, block) else _copy(host.heap, buffer, block.size)
+    data = buffer if _MOST_ROOM * size >= block.size and hand_over(call, block) else _copy(host.heap, buffer, size)
     if not data:
         return c.no_memory()
     c.incref(dtype)
