@@ -13,7 +13,7 @@ from soac.compiler.cost import cost
 from soac.ir.types import Scalar
 
 VECTOR_BYTES = 16
-_MOST_CODE = 2500
+MOST_CODE = 2500
 """The cost of all a thread's unrolled elements. More overflows the instruction cache, and hides no more latency."""
 
 
@@ -67,7 +67,7 @@ def staged_tiling(
 
 def _runs(steps: Sequence[Elements], others: Sequence[Scalar], most: int, choices: Sequence[int]) -> tuple[int, int]:
     """A run fills a vector of the widest array; a longer one would leave gaps between that array's vectors."""
-    most = max(1, min(most, _MOST_CODE // max(1, *(cost(step.function.body.stms) for step in steps))))
+    most = max(1, min(most, MOST_CODE // max(1, *(cost(step.function.body.stms) for step in steps))))
     widest = max(
         (type.size for type in (*others, *(t for step in steps for t in step.input_types))), default=VECTOR_BYTES
     )

@@ -74,7 +74,7 @@ class Kernel(AnyKernel):
 
     def __init__(self, host: HostEnv, attrs: KernelAttrs, location: Location | None) -> None:
         super().__init__(host, location)
-        self._static_bytes = 0
+        self.static_bytes = 0
         self.dynamic_bytes = Size(0)
         """The shared memory that the launch adds."""
         with self.at_start():
@@ -121,8 +121,8 @@ class Kernel(AnyKernel):
             self.prologue.append(imp.Declare(memory, self.size(self.dynamic_bytes, "offset"), dynamic=True))
             self.dynamic_bytes = self.host.let(self.dynamic_bytes + shared_bytes(element, count), "shared")
             return memory
-        self._static_bytes += -(-count * element.size // 16) * 16
-        if self._static_bytes > self.host.target.static_shared_bytes:
+        self.static_bytes += -(-count * element.size // 16) * 16
+        if self.static_bytes > self.host.target.static_shared_bytes:
             raise CompileError("the elements are too wide for shared memory", self.location, "use fewer fields")
         self.prologue.append(imp.Declare(memory, lit(count)))
         return memory

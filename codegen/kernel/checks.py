@@ -40,6 +40,10 @@ class NotedChecks:
             k.set(held, select(ok, pack(value, U64)[0], held))
         k.set(self._site, select(ok & ~holds, lit(len(k.host.sites), U32), self._site))
 
+    def give_up(self, condition: Exp) -> None:
+        """Fail along with another thread, which must have reported already."""
+        self._k.set(self._site, select(self.ok & condition, lit(len(self._k.host.sites), U32), self._site))
+
     def need(self, count: Exp, capacity: Exp, request: Load) -> None:
         with self._k.when(self.ok & (capacity < count)):
             self._k.do("atomic_store", request.memory, request.index, count)

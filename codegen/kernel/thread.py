@@ -230,11 +230,11 @@ class Thread:
             case Cast(x, to):
                 return lower_cast(k, element_of(x), to, self[x])
             case Index(array, indices):
-                return self.shortcut(exp) or self.load(self._element(array, indices))
+                return self.shortcut(exp) or self.load(self.element(array, self.all(indices)))
             case Put(array, indices, value):
                 self.arrays[stm.targets[0]] = self.place(array)
                 with k.when(self.ok):
-                    self.level.put(self, self._element(array, indices), self[value])
+                    self.level.put(self, self.element(array, self.all(indices)), self[value])
             case Give(indices, values):
                 assert self._give
                 with k.when(self.ok):
@@ -285,8 +285,8 @@ class Thread:
     def place(self, array: Var) -> Place:
         return self.arrays.get(array) or Place.of(self.k, self.k.host.stored[array])
 
-    def _element(self, array: Var, indices: Sequence[Atom]) -> tuple[Load, ...]:
-        k, index = self.k, self.all(indices)
+    def element(self, array: Var, index: Sequence[Exp]) -> tuple[Load, ...]:
+        k = self.k
         if array in self.arrays:
             return self.arrays[array][flat_offset(index, (lit(0), *self.all(shape_of(array)[1:])))]
         return place(k, k.host.stored[array], offset_of(k, k.host.stored[array], index))
