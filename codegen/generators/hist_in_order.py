@@ -14,6 +14,7 @@ from functools import partial
 from soac.codegen.generators.updates import Updates, run_element
 from soac.codegen.host.env import HostEnv, Stored
 from soac.codegen.host.size import Size
+from soac.codegen.host.temporaries import computed, size_atom, temporary
 from soac.codegen.host.versions import Version, choose
 from soac.codegen.imp import Exp, lit, select
 from soac.codegen.kernel.atomics import Locking, Locks, atomic_update
@@ -22,11 +23,12 @@ from soac.codegen.kernel.builder import KernelAttrs, kernel
 from soac.codegen.kernel.group import wave_reduce
 from soac.codegen.kernel.loops import group_loop, thread_kernel
 from soac.codegen.kernel.operators import optional
+from soac.codegen.kernel.search import first_where_not
 from soac.codegen.kernel.thread import locate, neutral, operator, place, places
 from soac.codegen.values import Value
 from soac.ir.errors import Location
 from soac.ir.nodes import Accumulate, Hist, Map, Reduce, Scan, Sort
-from soac.ir.types import I64, U32, Array, Atom, Const, Scalar, Var, element_of
+from soac.ir.types import I64, U32, Atom, Const, Scalar, Var
 from soac.runtime import plan
 
 _THREADS = 64
@@ -94,7 +96,9 @@ class _Sorted:
     def _by_keys(self, key: Scalar) -> None:
         host, b, exp = self.host, self.host.builder, self.exp
         count, listed = self._list_given(exp, key) if isinstance(exp, Accumulate) else self._list_elements(key)
-        keys, *values = self._lower(Sort((count,), b.indexed(1, lambda i: [b.index(x, i) for x in listed])))
+        keys, *values = computed(
+            host, Sort((count,), b.indexed(1, lambda i: [b.index(x, i) for x in listed])), "sorted"
+        )
         starts = self._starts(keys, count)
 
         def total(bin: Var) -> Sequence[Atom]:
@@ -103,7 +107,8 @@ class _Sorted:
             row = b.indexed(1, lambda j: [b.index(x, at) for at in [b.apply("add", first, j)] for x in values])
             return b.emit(Reduce((size,), row, exp.op))
 
-        totals = [host.stored[x] for x in self._lower(Map((self._atom(self.bins),), b.indexed(1, total)))]
+        by_bin = Map((size_atom(host, self.bins),), b.indexed(1, total))
+        totals = [host.stored[x] for x in computed(host, by_bin, "totals")]
         with thread_kernel(host, "hist_merge", self.bins, "Combine each bin's total into the result.") as (k, bin):
             (first,), (end,) = (place(k, host.stored[starts], at) for at in (bin, bin + 1))
             with k.when(first < end):
@@ -113,7 +118,7 @@ class _Sorted:
     def _list_elements(self, key: Scalar) -> tuple[Atom, list[Var]]:
         """How many updates there are, and arrays of their bins and values. Any outside get a bin past the last."""
         host, updates = self.host, Updates.of(self.host, self.exp, 256)
-        listed = self._room_for(count := self._atom(updates.count), key)
+        listed = self._room_for(count := size_atom(host, updates.count), key)
         attrs = KernelAttrs.for_level(updates.count, Size(updates.tiling.tile), updates.tiling.threads)
         with kernel(host, "hist_list", attrs, "List the updates.", self.location) as k:
 
@@ -128,7 +133,7 @@ class _Sorted:
     def _list_given(self, exp: Accumulate, key: Scalar) -> tuple[Atom, list[Var]]:
         """The same for an accumulator. Its body runs twice, first to count; the host waits for the sum."""
         host, b, elements = self.host, self.host.builder, self.host.count(exp.shape)
-        counts = self._array(I64, slots := self._atom(elements + 1), "counts")
+        counts = temporary(host, I64, slots := size_atom(host, elements + 1), "counts")
         with thread_kernel(host, "hist_count", elements + 1, "Count each element's updates.") as (k, element):
             given = k.variable(lit(0), "given")
             with k.when(element < k.size(elements, "elements")):
@@ -137,14 +142,13 @@ class _Sorted:
             k.set_all(place(k, host.stored[counts], element), [given])
 
         add = b.monoid([Const(0, I64)], lambda *xs: [b.apply("add", *xs)])
-        (firsts,) = self._lower(
-            Scan((slots,), b.indexed(1, lambda i: [b.index(counts, i)]), add, b.plain_post(add), True)
-        )
+        scan = Scan((slots,), b.indexed(1, lambda i: [b.index(counts, i)]), add, b.plain_post(add), exclusive=True)
+        (firsts,) = computed(host, scan, "firsts")
         total = host.allocate_for(Const(0, I64))
-        host.lower(b.body(lambda: [b.index(firsts, self._atom(elements))]), [total])
+        host.lower(b.body(lambda: [b.index(firsts, size_atom(host, elements))]), [total])
         host.steps.append(plan.Read(name := host.names.fresh("updates"), total.buffer, I64))
 
-        listed = self._room_for(count := self._atom(Size(name)), key)
+        listed = self._room_for(count := size_atom(host, Size(name)), key)
         with thread_kernel(host, "hist_list", elements, "List the updates.") as (k, element):
             at = k.variable(place(k, host.stored[firsts], element)[0], "at")
 
@@ -156,34 +160,13 @@ class _Sorted:
         return count, listed
 
     def _starts(self, keys: Var, count: Atom) -> Var:
-        host, starts = self.host, self._array(I64, self._atom(self.bins + 1), "starts")
+        host = self.host
+        starts = temporary(host, I64, size_atom(host, self.bins + 1), "starts")
         with thread_kernel(host, "hist_search", self.bins + 1, "Find where each bin's values start.") as (k, bin):
-            low, high = k.variable(lit(0), "low"), k.variable(k.size(Size(host.term(count)), "count"), "high")
-            with k.loop():
-                k.break_if(low >= high)
-                middle = k.let((low + high) // 2, "middle")
-                before = k.let(place(k, host.stored[keys], middle)[0].to(I64) < bin, "before")
-                k.set_all((low, high), (select(before, middle + 1, low), select(before, high, middle)))
-            k.set_all(place(k, host.stored[starts], bin), [low])
+            end = k.size(Size(host.term(count)), "count")
+            start = first_where_not(k, lambda at: place(k, host.stored[keys], at)[0].to(I64) < bin, lit(0), end)
+            k.set_all(place(k, host.stored[starts], bin), [start])
         return starts
 
-    def _atom(self, size: Size) -> Atom:
-        if size.known is not None:
-            return Const(size.known, I64)
-        self.host.values[x := self.host.builder.var("size", I64)] = self.host.let(size, "size").term
-        return x
-
-    def _array(self, element: Scalar, count: Atom, hint: str) -> Var:
-        x = self.host.builder.var(hint, Array(element, (count,)))
-        self.host.stored[x] = self.host.allocate_for(x)
-        return x
-
     def _room_for(self, count: Atom, key: Scalar) -> list[Var]:
-        return [self._array(key, count, "keys"), *(self._array(x.element, count, "values") for x in self.dests)]
-
-    def _lower(self, exp: Sort | Map | Scan) -> list[Var]:
-        """Plan a combinator, and give its arrays."""
-        body = self.host.builder.body(lambda: self.host.builder.emit(exp))
-        arrays = [self._array(element_of(x), exp.shape[0], "step") for x in body.results]
-        self.host.lower(body, [self.host.stored[x] for x in arrays])
-        return arrays
+        return [temporary(self.host, type, count, "listed") for type in (key, *(x.element for x in self.dests))]

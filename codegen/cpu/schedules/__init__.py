@@ -3,7 +3,7 @@
 from soac.codegen.cpu.schedules.filter import schedule_filter
 from soac.codegen.cpu.schedules.hist import schedule_accumulate, schedule_hist
 from soac.codegen.cpu.schedules.map import schedule_map
-from soac.codegen.cpu.schedules.nests.thread import schedule_lanes
+from soac.codegen.cpu.schedules.nests import schedule_nest
 from soac.codegen.cpu.schedules.ragged import schedule_ragged
 from soac.codegen.cpu.schedules.reduce import schedule_reduce
 from soac.codegen.cpu.schedules.scan import schedule_scan
@@ -21,7 +21,7 @@ SCHEDULES: Generators[CpuHost] = Generators(
     schedule_accumulate,
     schedule_filter,
     NotImplemented,  # sort
-    schedule_lanes,  # nest
+    schedule_nest,  # nest
     schedule_ragged,
     lambda host: tasks(host, "scalars", Size(1), 1, "Compute and check scalars."),
     copies=False,
