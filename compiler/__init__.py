@@ -6,6 +6,7 @@ from typing import TypeAlias
 from soac.compiler.commutativity import prove_commutative
 from soac.compiler.fusion import fuse_horizontally, fuse_vertically
 from soac.compiler.hoist import hoist_checks
+from soac.compiler.invariants import hoist_invariants
 from soac.compiler.simplify import simplify
 from soac.ir.nodes import Program
 
@@ -13,7 +14,17 @@ __all__ = ["PIPELINE", "Pass", "optimise"]
 
 Pass: TypeAlias = Callable[[Program], Program]
 
-PIPELINE: tuple[Pass, ...] = (hoist_checks, simplify, prove_commutative, fuse_vertically, fuse_horizontally)
+PIPELINE: tuple[Pass, ...] = (
+    hoist_checks,
+    simplify,
+    prove_commutative,
+    hoist_invariants,
+    hoist_checks,
+    fuse_vertically,
+    hoist_invariants,
+    hoist_checks,
+    fuse_horizontally,
+)
 
 
 def optimise(program: Program, passes: Sequence[Pass] = PIPELINE) -> Program:

@@ -1,8 +1,8 @@
-"""A rough price for scalar code, in simple instructions."""
+"""A rough price for code, in simple instructions."""
 
 from collections.abc import Sequence
 
-from soac.ir.nodes import Apply, Cast, Give, Index, Loop, Put, Soac, Stm
+from soac.ir.nodes import Apply, Cast, Give, Index, Loop, Map, Put, Soac, Stm
 from soac.ir.traverse import walk
 from soac.ir.types import element_of
 
@@ -15,7 +15,21 @@ _DEAR = 20
 
 
 def cost(stms: Sequence[Stm]) -> int:
+    """A body counts once, however often it runs."""
     return sum(map(_price, walk(stms)))
+
+
+def is_cheap(stms: Sequence[Stm]) -> bool:
+    """Whether this is scalar code that costs less than one division or elementary function."""
+    return cost(stms) < _DEAR
+
+
+def is_worth_keeping(stm: Stm) -> bool:
+    """Whether a statement holds a loop or a combinator whose results are better stored than computed again."""
+    return any(
+        not is_cheap(inner.exp.body.body.stms) if isinstance(inner.exp, Map) else isinstance(inner.exp, Soac | Loop)
+        for inner in walk([stm])
+    )
 
 
 def _price(stm: Stm) -> int:

@@ -1,23 +1,41 @@
-"""Move the arithmetic and checks that touch no array to the start of the program.
+"""Move arithmetic and checks ahead of the combinators of their body, which then all know which sizes are equal.
 
-The host runs them before any kernel, and every combinator then knows which sizes are equal.
+Outside combinators, nothing that reads an array moves: the host runs the rest before any kernel.
 """
 
 from dataclasses import replace
 
-from soac.ir.nodes import Body, Index, Loop, Program, Soac, Stm
-from soac.ir.traverse import contains, free_vars
-from soac.ir.types import Array
+from soac.compiler.uses import needs
+from soac.ir.nodes import Body, Give, Index, Lambda, Loop, Program, Soac, Stm
+from soac.ir.traverse import can_fail, contains, lambdas, rebuild
+from soac.ir.types import Var, shape_of
 
 
 def hoist_checks(program: Program) -> Program:
-    late = {x for x in program.params if isinstance(x.type, Array)}
+    return replace(program, body=_reordered(program.body, on_host=True))
+
+
+def _reordered(body: Body, on_host: bool) -> Body:
+    late: set[Var] = set()
     first: list[Stm] = []
     rest: list[Stm] = []
-    for stm in program.body.stms:
-        if contains([stm], Index, Loop, Soac) or not late.isdisjoint(free_vars(stm.exp)):
+    may_read = not on_host
+    for stm in body.stms:
+        if (
+            contains([stm], Give, Loop, Soac)
+            or any(map(shape_of, stm.targets))
+            or not late.isdisjoint(needs(stm))
+            or (not may_read and contains([stm], Index))
+        ):
             late.update(stm.targets)
-            rest.append(stm)
+            rest.append(_reordered_inside(stm, on_host and not isinstance(stm.exp, Soac)))
+            may_read = may_read and not can_fail(stm.exp)
         else:
             first.append(stm)
-    return replace(program, body=Body((*first, *rest), program.body.results))
+    return Body((*first, *rest), body.results)
+
+
+def _reordered_inside(stm: Stm, on_host: bool) -> Stm:
+    if not any(contains(inner.body.stms, Soac) for inner in lambdas(stm.exp)):
+        return stm
+    return replace(stm, exp=rebuild(stm.exp, lambda x: x, lambda f: Lambda(f.params, _reordered(f.body, on_host))))

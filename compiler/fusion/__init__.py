@@ -1,25 +1,50 @@
-"""Fusion, by two means: `inline` computes a map where it is read, and `merge` makes one loop of several."""
+"""Fusion at every depth: `inline` computes a map where it is read, and `merge` makes one loop of several."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
 
 from soac.compiler.fusion.inline import inline
 from soac.compiler.fusion.merge import merge
+from soac.compiler.fusion.rows import split_beside_nests
+from soac.compiler.nesting import collapse
 from soac.compiler.simplify import simplify
-from soac.ir.nodes import Program, Soac
-from soac.ir.traverse import walk
+from soac.ir.nodes import Program, Soac, Stm
+from soac.ir.traverse import lambdas
 
 
 def fuse_vertically(program: Program) -> Program:
-    """Fuse producers with their consumers, until no combinator is saved."""
+    """Fuse producers with their consumers, element by element and then row by row, until no combinator is saved."""
+    program = _fuse_elements(program)
+    while split := split_beside_nests(program):
+        fused = _fuse_elements(simplify(merge(split, unrelated=False)))
+        if _census(fused) >= _census(program):
+            break
+        program = fused
+    return program
+
+
+def _fuse_elements(program: Program) -> Program:
     while True:
-        before = _combinators(program)
-        program = simplify(merge(simplify(inline(program)), unrelated=False))
-        if _combinators(program) in (before, 0):
+        before = _census(program)
+        program = simplify(merge(collapse(simplify(inline(program))), unrelated=False))
+        if not (after := _census(program)) or after >= before:
             return program
 
 
 def fuse_horizontally(program: Program) -> Program:
     """Fuse independent combinators of one shape. This comes last, since a shared loop can no longer be inlined."""
-    return simplify(merge(program, unrelated=True))
+    return simplify(collapse(merge(program, unrelated=True)))
 
 
-def _combinators(program: Program) -> int:
-    return sum(isinstance(stm.exp, Soac) for stm in walk(program.body.stms))
+def _census(program: Program) -> list[int]:
+    """How many combinators there are at each depth, from the outermost. Fusion lowers this, as words are ordered."""
+
+    def depths(stms: Sequence[Stm], depth: int) -> Iterator[int]:
+        for stm in stms:
+            if is_combinator := isinstance(stm.exp, Soac):
+                yield depth
+            for inner in lambdas(stm.exp):
+                yield from depths(inner.body.stms, depth + is_combinator)
+
+    counts = Counter(depths(program.body.stms, 0))
+    return [counts[depth] for depth in range(len(counts))]

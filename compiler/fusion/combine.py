@@ -76,7 +76,7 @@ def combine(stms: Sequence[Stm], builder: Builder) -> Stm:
 
 
 class _Element(Rewriter):
-    """Copies bodies that run at one index, where some arrays' elements are at hand."""
+    """Copies bodies that run at one index, where some arrays' elements or rows are at hand."""
 
     def __init__(self, builder: Builder, index: Sequence[Var]) -> None:
         super().__init__(builder)
@@ -85,8 +85,12 @@ class _Element(Rewriter):
 
     def stm(self, stm: Stm) -> None:
         match exp := rebuild(stm.exp, self.atom, self.function):
-            case Index(array, self.index) if array in self.elements:
-                self.alias(stm.targets, [self.elements[array]])
+            case Index(array, at) if array in self.elements and at[: len(self.index)] == self.index:
+                element, within = self.elements[array], at[len(self.index) :]
+                if within and isinstance(element, Var):
+                    self.keep(stm, Index(element, within))
+                else:
+                    self.alias(stm.targets, [element])
             case _:
                 self.keep(stm, exp)
 

@@ -7,13 +7,13 @@ element once. Dead code removal then drops the map, unless something still needs
 from collections import ChainMap, defaultdict
 from collections.abc import Sequence
 
-from soac.compiler.cost import cost
+from soac.compiler.cost import cost, is_cheap
 from soac.compiler.dead_code import prune
 from soac.compiler.uses import Use, uses
 from soac.ir.builder import Builder
-from soac.ir.nodes import Index, Lambda, Map, Program, Reduce, Scan, Stm
+from soac.ir.nodes import Body, Index, Lambda, Map, Program, Reduce, Scan, Soac, Stm
 from soac.ir.traverse import Rewriter, is_nest, names_of, rebuild, walk
-from soac.ir.types import Atom, Var
+from soac.ir.types import Atom, Var, shape_of
 
 _LIGHT = 8
 
@@ -22,24 +22,51 @@ def inline(program: Program) -> Program:
     return _Inliner(program).program(program)
 
 
+class _Readers:
+    """How the statements of one body use arrays."""
+
+    def __init__(self, body: Body) -> None:
+        self.uses: defaultdict[Var, list[Use]] = defaultdict(list)
+        self._made = {x: position for position, stm in enumerate(body.stms) for x in stm.targets}
+        self._last_read: dict[Var, int] = {}
+        self._taken: defaultdict[Var, list[int]] = defaultdict(list)
+        """Where each array is used whole, and so may be overwritten."""
+        for position, found in enumerate([*(uses([stm]) for stm in body.stms), uses((), body.results)]):
+            for use in found:
+                self.uses[use.array].append(use)
+                if use.indices is None:
+                    self._taken[use.array].append(position)
+                else:
+                    self._last_read[use.array] = position
+
+    def outlives(self, array: Var, source: Var) -> bool:
+        """Whether an array is still read once another, from which it is made, may have been overwritten."""
+        return any(self._made[array] < position <= self._last_read.get(array, -1) for position in self._taken[source])
+
+
 class _Inliner(Rewriter):
     def __init__(self, program: Program) -> None:
         super().__init__(Builder(names_of(program)))
+        self.arguments = set(program.params)
         self.elements: dict[Var, tuple[Lambda, int]] = {}
         """For each array to inline, a lambda and which of its results is the element."""
         self.calls: ChainMap[tuple[int, tuple[Atom, ...]], tuple[Atom, ...]] = ChainMap()
-        self.uses: defaultdict[Var, list[Use]] = defaultdict(list)
-        for use in uses(program.body.stms, program.body.results):
-            self.uses[use.array].append(use)
+        self.readers = _Readers(Body((), ()))
+        self.in_kernel = False
 
-    def function(self, function: Lambda) -> Lambda:
+    def splice(self, body: Body) -> tuple[Atom, ...]:
+        outer = self.calls, self.readers
         self.calls = self.calls.new_child()
-        rewritten = super().function(function)
-        self.calls = self.calls.parents
-        return rewritten
+        if any(isinstance(stm.exp, Map) for stm in body.stms):
+            self.readers = _Readers(body)
+        results = super().splice(body)
+        self.calls, self.readers = outer
+        return results
 
     def stm(self, stm: Stm) -> None:
+        outer, self.in_kernel = self.in_kernel, self.in_kernel or isinstance(stm.exp, Soac)
         exp = rebuild(stm.exp, self.atom, self.function)
+        self.in_kernel = outer
         if isinstance(exp, Index) and exp.array in self.elements:
             function, position = self.elements[exp.array]
             if (call := (id(function), exp.indices)) not in self.calls:
@@ -47,27 +74,48 @@ class _Inliner(Rewriter):
             self.alias(stm.targets, [self.calls[call][position]])
             return
         targets = self.keep(stm, exp)
-        if is_nest(exp):
+        if not isinstance(exp, Map) or any(map(shape_of, exp.body.body.results)):
             return
-        if isinstance(exp, Map) and _has_one_reader([use for x in stm.targets for use in self.uses[x]]):
+        found = [use for x in targets for use in self.readers.uses[x]]
+        if _is_one_reader(found) and self._suits(exp, found) and not self._forces_copy(targets, exp.body.body):
             self.elements |= {x: (exp.body, position) for position, x in enumerate(targets)}
-        elif isinstance(exp, Map):
-            for target in targets:
-                element = prune(exp.body.body, [x is target for x in targets])
-                if _is_light(element.stms):
-                    self.elements[target] = Lambda(exp.body.params, element), 0
+            return
+        for target in targets:
+            element = prune(exp.body.body, [x is target for x in targets])
+            if self._is_light(element.stms) and not self._forces_copy([target], element):
+                self.elements[target] = Lambda(exp.body.params, element), 0
+
+    def _is_light(self, stms: Sequence[Stm]) -> bool:
+        """An array inside a kernel is dearer to store than one outside."""
+        reads = sum(isinstance(stm.exp, Index) for stm in walk(stms))
+        return cost(stms) <= _LIGHT and reads <= (2 if self.in_kernel else 1)
+
+    def _forces_copy(self, arrays: Sequence[Var], element: Body) -> bool:
+        """Whether a read would move past an update in place. An argument is copied before an update anyway."""
+        sources = {use.array for use in uses(element.stms)} - self.arguments
+        return any(self.readers.outlives(array, source) for array in arrays for source in sources)
+
+    def _suits(self, producer: Map, found: Sequence[Use]) -> bool:
+        use, stms = found[0], producer.body.body.stms
+        if not all(use.once or (use.in_segments and is_cheap(stms)) for use in found):
+            return False
+        if use.around and use.consumer is None and not self.in_kernel:
+            return False  # One thread would do the work of all.
+        if is_nest(producer):
+            match use.around:
+                case ():
+                    return True
+                case (Map() as reader,):
+                    return not use.aligned and not is_nest(reader)
+                case (Reduce(),):
+                    # Two levels of parallelism are left, and the third is not worth an array for each row.
+                    return self.in_kernel and not any(shape_of(x) for stm in walk(stms) for x in stm.targets)
+            return False
+        # A reader that can share the loop is left to `merge`, which takes a long chain in linear time.
+        return not (
+            use.aligned and isinstance(use.consumer, Map | Reduce | Scan) and use.consumer.shape == producer.shape
+        )
 
 
-def _is_light(stms: Sequence[Stm]) -> bool:
-    return cost(stms) <= _LIGHT and sum(isinstance(stm.exp, Index) for stm in walk(stms)) <= 1
-
-
-def _has_one_reader(found: Sequence[Use]) -> bool:
-    """An aligned reader that can share a loop is left to `merge`, which takes a long chain in linear time."""
-    return bool(found) and all(
-        use.once
-        and use.consumer is found[0].consumer
-        and use.indices == found[0].indices
-        and (not use.aligned or not isinstance(use.consumer, Map | Reduce | Scan))
-        for use in found
-    )
+def _is_one_reader(found: Sequence[Use]) -> bool:
+    return bool(found) and all(use.consumer is found[0].consumer and use.indices == found[0].indices for use in found)

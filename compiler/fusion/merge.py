@@ -7,16 +7,17 @@ only at its own index, and no path between them runs through a third, which woul
 from __future__ import annotations
 
 import heapq
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from graphlib import TopologicalSorter
 
 from soac.compiler.fusion.combine import after_scan, combine
-from soac.compiler.uses import uses
+from soac.compiler.uses import needs, uses
 from soac.ir.builder import Builder
-from soac.ir.nodes import Body, If, Map, Program, Reduce, Scan, Soac, Stm
-from soac.ir.traverse import free_vars, has_effect, is_nest, names_of
-from soac.ir.types import Atom, Var, element_of, shape_of
+from soac.ir.nodes import Body, Lambda, Map, Program, Reduce, Scan, Soac, Stm
+from soac.ir.traverse import contains, has_effect, is_nest, lambdas, names_of, rebuild, walk
+from soac.ir.types import Atom, Var, element_of
 
 _MOST_UNRELATED = 16
 """Beyond this many results, independent work gains little from one launch and costs registers and parameters."""
@@ -38,6 +39,7 @@ class _Node:
     leader: Soac | None
     """The member that decides the kind of loop, if this is a loop that others may join."""
     outputs: set[Var]
+    nested: bool
     inputs: set[Var] = field(default_factory=set)
     beside: set[_Node] = field(default_factory=set)
     """The nodes whose arrays it reads at its own index."""
@@ -49,17 +51,20 @@ class _Node:
 
 
 def _merge_body(body: Body, builder: Builder, unrelated: bool) -> Body:
+    def inside(stm: Stm) -> Stm:
+        if not any(contains(inner.body.stms, Soac) for inner in lambdas(stm.exp)):
+            return stm
+        exp = rebuild(stm.exp, lambda x: x, lambda f: Lambda(f.params, _merge_body(f.body, builder, unrelated)))
+        return replace(stm, exp=exp)
+
     graph = _Graph()
     for position, stm in enumerate(body.stms):
-        if isinstance(stm.exp, If):
-            sides = (_merge_body(side, builder, unrelated) for side in (stm.exp.then, stm.exp.otherwise))
-            stm = replace(stm, exp=If(stm.exp.condition, *sides))
         node = graph.add(position, stm)
         for other in _latest_first(graph.loops if unrelated else node.beside) if node.leader else ():
             if other is not node and _compatible(other, node) and not graph.separated(other, node):
                 node = graph.contract(other, node)
     groups = (node.stms() for node in graph.in_order())
-    return Body(tuple(combine(stms, builder) if len(stms) > 1 else stms[0] for stms in groups), body.results)
+    return Body(tuple(inside(combine(stms, builder) if len(stms) > 1 else stms[0]) for stms in groups), body.results)
 
 
 def _latest_first(nodes: set[_Node]) -> list[_Node]:
@@ -75,6 +80,13 @@ def _compatible(a: _Node, b: _Node) -> bool:
     if a not in b.beside and len(list(results)) > _MOST_UNRELATED:
         return False
     match a.leader, b.leader:
+        case Map(shape), Map() if a.nested or b.nested:
+            # Two products of matrices are best tiled apart. Unrelated nests gain only by reading their rows together.
+            both, related = a.nested and b.nested, a in b.beside or b in a.beside
+            alike = both and not a.inputs.isdisjoint(b.inputs) and _inner_shapes(a) == _inner_shapes(b)
+            return (related or alike) and not (both and len(shape) > 1)
+        case _ if a.nested or b.nested:
+            return False
         case (Scan(), Reduce()) | (Reduce(), Scan()):
             return False
         case Scan() as x, Scan() as y:
@@ -83,6 +95,11 @@ def _compatible(a: _Node, b: _Node) -> bool:
             state = sum(element_of(z).size for stm in stms if isinstance(stm.exp, Scan) for z in stm.exp.op.neutral)
             return (x.exclusive, x.reverse) == (y.exclusive, y.reverse) and not chained and state <= _MOST_SCAN_BYTES
     return True
+
+
+def _inner_shapes(node: _Node) -> set[tuple[Atom, ...]]:
+    bodies = (inner.body for stm in node.members.values() for inner in lambdas(stm.exp))
+    return {stm.exp.shape for body in bodies for stm in walk(body.stms) if isinstance(stm.exp, Soac)}
 
 
 def _inputs(a: _Node, b: _Node) -> set[Var]:
@@ -94,19 +111,29 @@ class _Graph:
     def __init__(self) -> None:
         self.nodes: set[_Node] = set()
         self.loops: set[_Node] = set()
-        self.producers: dict[Atom, _Node] = {}
+        self.producers: dict[Var, _Node] = {}
         self.last_check: _Node | None = None
+        self.nodes_at: dict[int, _Node] = {}
+        self.readers: defaultdict[Var, list[int]] = defaultdict(list)
+        """The positions of the statements that have used each array since it was last used whole."""
 
     def add(self, position: int, stm: Stm) -> _Node:
-        leader = stm.exp if isinstance(stm.exp, Map | Reduce | Scan) and not is_nest(stm.exp) else None
-        node = _Node({position: stm}, leader, set(stm.targets))
-        aligned: dict[Atom, bool] = {}
-        for use in uses([stm]) if node.leader else ():
+        leader = stm.exp if isinstance(stm.exp, Map | Reduce | Scan) else None
+        node = _Node({position: stm}, leader, set(stm.targets), is_nest(stm.exp))
+        aligned: dict[Var, bool] = {}
+        for use in uses([stm]):
             aligned[use.array] = use.aligned and aligned.get(use.array, True)
-        node.inputs = {x for x in aligned if isinstance(x, Var)}
-        for x in {*free_vars(stm.exp), *(size for y in stm.targets for size in shape_of(y))}:
+            if use.indices is None and not leader:
+                # A read that slipped past an update would cost a copy of the array.
+                node.after.update(self.nodes_at[reader] for reader in self.readers.pop(use.array, ()))
+        needed = needs(stm)
+        node.inputs = needed.intersection(aligned)
+        for x in node.inputs:
+            self.readers[x].append(position)
+        for x in needed:
             if x in self.producers:
-                (node.beside if aligned.get(x) else node.after).add(self.producers[x])
+                (node.beside if leader and aligned.get(x) else node.after).add(self.producers[x])
+        self.nodes_at[position] = node
         if self.last_check:
             node.after.add(self.last_check)
         if has_effect(stm.exp):
@@ -135,6 +162,8 @@ class _Graph:
         a.members |= b.members
         a.inputs = _inputs(a, b)
         a.outputs |= b.outputs
+        a.nested |= b.nested
+        self.nodes_at |= dict.fromkeys(b.members, a)
         a.leader = b.leader if isinstance(a.leader, Map) else a.leader
         a.beside, a.after = (a.beside | b.beside) - {a, b}, a.after | b.after
         self.producers |= {x: a for stm in b.members.values() for x in stm.targets}

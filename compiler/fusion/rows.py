@@ -1,0 +1,41 @@
+"""Let a map of several dimensions share a loop over rows with a nest, where one reads the other row by row."""
+
+from dataclasses import replace
+
+from soac.compiler.nesting import split
+from soac.compiler.uses import uses
+from soac.ir.builder import Builder
+from soac.ir.nodes import Body, If, Lambda, Loop, Map, Program, Stm
+from soac.ir.traverse import is_nest, names_of, rebuild, walk
+
+
+def split_beside_nests(program: Program) -> Program | None:
+    """Split those maps into maps of rows, which `merge` can join to the nest. `None` if there are none."""
+    if not any(is_nest(stm.exp) for stm in walk(program.body.stms)):
+        return None
+    split_up = replace(program, body=_split_body(program.body, Builder(names_of(program))))
+    return None if split_up == program else split_up
+
+
+def _split_body(body: Body, builder: Builder) -> Body:
+    nests = [stm for stm in body.stms if isinstance(stm.exp, Map) and len(stm.exp.shape) == 1 and is_nest(stm.exp)]
+
+    def rewrite(stm: Stm) -> Stm:
+        match exp := stm.exp:
+            case If() | Loop():
+                return replace(
+                    stm, exp=rebuild(exp, lambda x: x, lambda f: Lambda(f.params, _split_body(f.body, builder)))
+                )
+            # A nest of several dimensions stays whole: it may be a product of matrices, which is best tiled.
+            case Map(shape) if nests and len(shape) > 1 and not is_nest(exp):
+                rows = split(stm, exp, 1, builder)
+                if any(_reads_rows(rows, nest) or _reads_rows(nest, rows) for nest in nests):
+                    return rows
+        return stm
+
+    return Body(tuple(map(rewrite, body.stms)), body.results)
+
+
+def _reads_rows(consumer: Stm, producer: Stm) -> bool:
+    found = [use.aligned for use in uses([consumer]) if use.array in producer.targets]
+    return bool(found) and all(found)
