@@ -22,7 +22,8 @@ from soac.runtime import plan
 class HostControl:
     host: Host
     scalars: ScalarCode
-    plan_statements: Callable[[Body], None]
+    plan_statements: Callable[[Body, Collection[Var]], None]
+    """Is told which arrays from outside a body are its own."""
 
     def branch(self, stm: Stm, exp: If) -> None:
         host = self.host
@@ -50,7 +51,7 @@ class HostControl:
                 steps.append(plan.Let(str(host.lap.term), (host.lap + plan.LAP).term))
             host.values[exp.body.params[0]] = step
             self._bind(exp.state, names, remote)
-            go_on, *values = self._results(exp.body.body, [False, *remote])
+            go_on, *values = self._results(exp.body.body, [False, *remote], exp.state)
             steps.append(plan.Let(again, (Size(go_on) & (Size(step) + 2 <= count)).term))
         carried = dict(zip([step, *names], [(Size(step) + 1).term, *values], strict=True))
         host.steps.append(plan.Let(step, 0))
@@ -77,10 +78,10 @@ class HostControl:
                 host.sites.append(plan.Site(stm.exp.failure, stm.location, tuple(map(element_of, stm.exp.values))))
                 return
 
-    def _results(self, body: Body, remote: Sequence[bool]) -> list[plan.Term]:
+    def _results(self, body: Body, remote: Sequence[bool], owned: Collection[Var] = ()) -> list[plan.Term]:
         """Plan a body, and give the buffer or the host's value of each result."""
         host, results = self.host, list(zip(body.results, remote, strict=True))
-        self.plan_statements(body)
+        self.plan_statements(body, owned)
         there, here = ([x for x, stored in results if stored == side and not shape_of(x)] for side in (True, False))
         self.scalars.store([*there, *filter(self.scalars.needs_device, here)])
         self.scalars.fetch(here)

@@ -14,7 +14,7 @@ from soac.codegen.kernel.base import AnyKernel
 from soac.codegen.kernel.scratch import room_to_grow
 from soac.codegen.scalar_code import ScalarCode
 from soac.codegen.values import Value, split
-from soac.compiler.flatten import is_irregular, is_scalar, prepare
+from soac.compiler.flatten import is_irregular, is_scalar, prepare, unguard
 from soac.compiler.uses import uses
 from soac.ir.builder import Builder
 from soac.ir.errors import Location
@@ -129,9 +129,10 @@ class _Lowering(Generic[H]):
             if shape_of(x):
                 self._copy(x, dest)
 
-    def _statements(self, body: Body) -> None:
+    def _statements(self, body: Body, owned: Collection[Var] = ()) -> None:
         last_use = {x: position for position, stm in enumerate(body.stms) for x in free_vars(stm.exp)}
         last_use |= {x: len(body.stms) for x in body.results if isinstance(x, Var)}
+        owned = {*owned, *(x for stm in body.stms for x in stm.targets)}
         for position, stm in enumerate(body.stms):
             exp = stm.exp
             # A read that is deferred must not come after its array is overwritten.
@@ -144,6 +145,8 @@ class _Lowering(Generic[H]):
                 if isinstance(exp, Reduce) and _is_epilogue(stm, rest):
                     self._reduce_and_finish(stm, exp, rest)
                     break
+                if isinstance(exp, Map):
+                    self._overwrite(stm, exp, [x for x in free_vars(exp) if x in owned and last_use[x] == position])
                 self._combinator(stm, exp)
             elif _is_sequential(stm):
                 self.scalars.fetch(_sizes_needed(stm))
@@ -158,13 +161,27 @@ class _Lowering(Generic[H]):
                 self.scalars.add(stm)
             self.host.sizes.learn(stm)
 
+    def _overwrite(self, stm: Stm, exp: Map, dying: Sequence[Var]) -> None:
+        """Let an elementwise map put its results in the memory of arrays that nothing reads afterwards."""
+        stored, found = self.host.stored, list(uses([stm]))
+        if is_nest(exp) or self.scalars.due(free_vars(exp)):
+            return
+        if len(exp.shape) > 1 and not all(use.aligned and stored[use.array].strides is None for use in found):
+            return  # Its tiles may overlap.
+        free = [x for x in dying if shape_of(x) and all(use.aligned for use in found if use.array == x)]
+        for target in stm.targets:
+            source = next((x for x in free if x.type == target.type), None)
+            if source and target not in self._wanted:
+                free.remove(source)
+                self._wanted[target] = stored[source]
+
     def _copy(self, x: Atom, dest: Stored) -> Stored:
         assert isinstance(x, Var)
         self._map(self.host.builder.copy(x), [dest], None)
         return dest
 
     def _allocate(self, x: Var) -> Stored:
-        return replace(self._wanted[x], shape=shape_of(x)) if x in self._wanted else self.host.allocate_for(x)
+        return replace(self._wanted.pop(x), shape=shape_of(x)) if x in self._wanted else self.host.allocate_for(x)
 
     def _combinator(self, stm: Stm, exp: Soac) -> None:
         host, generate = self.host, self.generate
@@ -201,10 +218,12 @@ class _Lowering(Generic[H]):
     def _map(self, exp: Map, results: Sequence[Stored], location: Location | None) -> None:
         host, generate = self.host, self.generate
         if is_nest(exp):
-            self._nest(Nest(host, exp, results, location))
+            self._nest(Nest(host, unguard(exp, host.builder), results, location))
         elif generate.copies and (source := _copied(host, exp)):
             nbytes = host.count(exp.shape) * source.element.size
-            host.steps.append(plan.Copy(results[0].buffer, source.buffer, nbytes.term))
+            host.steps += [plan.Copy(results[0].buffer, source.buffer, nbytes.term)] * (
+                source.buffer != results[0].buffer
+            )
         else:
             generate.map(host, exp, results, location)
 

@@ -73,9 +73,9 @@ class ScalarCode:
 
     def settle(self, later: Iterable[Var]) -> None:
         """Run the checks that are waiting. Of the scalars needed later, store those that it would not pay to defer."""
-        self.store(self._due(later))
+        self.store(self.due(later))
 
-    def _due(self, later: Iterable[Var]) -> list[Var]:
+    def due(self, later: Iterable[Var]) -> list[Var]:
         """Those that keep a temporary array alive, or that have gathered many values on the way."""
         host, due = self.host, []
         for x in later:
@@ -87,7 +87,7 @@ class ScalarCode:
 
     def execute(self, stm: Stm, later: Iterable[Var]) -> None:
         """Have one thread settle, and then run a statement that may take long, or update arrays in their places."""
-        host, due, checks, self._checks = self.host, self._due(later), self._checks, []
+        host, due, checks, self._checks = self.host, self.due(later), self._checks, []
         with self._open_kernel() as k:
             thread = run(k, [*host.recipe([*due, *free_vars(stm.exp)], self._at_hand, checks), stm])
             self._keep(thread, [*due, *(x for x in stm.targets if not shape_of(x))])

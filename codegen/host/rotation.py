@@ -1,73 +1,98 @@
 """Plan a loop so that its steps allocate nothing.
 
 What does not change from step to step is done once, before the first: arithmetic on sizes, checks of them, and the
-allocations that they size. Temporaries of one size share a buffer if their lives do not overlap. A step writes its
-next state to a second buffer, and the two then change names.
+allocations that they size. Arrays of one size share a buffer if their lives do not overlap. A step that still needs its
+state writes the next one to a second buffer, and the two then change names.
 
 A buffer that is made under a branch, or whose size changes, still comes from the pool in each step.
 """
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 from soac.codegen.host.steps import binds, mentioned, names_in, reads, walk
 from soac.runtime import plan
 
 
 def repeat(
-    steps: Sequence[plan.Step], carried: dict[str, plan.Term], again: plan.Term, sizes: Mapping[str, plan.Term]
+    steps: Sequence[plan.Step], carried: Mapping[str, plan.Term], again: plan.Term, sizes: Mapping[str, plan.Term]
 ) -> list[plan.Step]:
     """Take some steps at least once. After each time, the `carried` names get their next values.
 
     Those with `sizes` are buffers that have no other name, and always at least so many bytes.
     """
     bound = Counter([*carried, *(name for step in walk(steps) for name in binds(step))])
-    varying, following = set(bound), list(carried.values())
-    carried, first, rest = dict(carried), list[plan.Step](), list[plan.Step]()
-    lives: list[tuple[plan.Allocate, int]] = []
-    guarded = False
-
-    def is_constant(*terms: plan.Term) -> bool:
-        return varying.isdisjoint(names_in(*terms))
-
+    varying, buffers, guarded = set(bound), _Buffers(steps, carried, sizes), False
+    first: list[plan.Step] = []
+    rest: list[plan.Step] = []
     for position, step in enumerate(steps):
-        moved: plan.Step | None = None
         match step:
-            case _ if guarded or not is_constant(*reads(step)):
-                pass
+            case _ if guarded or not varying.isdisjoint(names_in(*reads(step))):
+                rest.append(step)
             case plan.Check():
-                moved = step
+                first.append(step)
             case plan.Let(name, plan.Call() | plan.Compute()) if bound[name] == 1:
-                moved = step
+                first.append(step)
                 varying.remove(name)
-            case plan.Allocate(name) if (names := _aliases(name, steps)).isdisjoint(following):
-                last = max(later for later, other in enumerate(steps) if names & mentioned(other))
-                idle = next((x for x in lives if x[0].nbytes == step.nbytes and x[1] < position), None)
-                lives = [*(x for x in lives if x is not idle), (idle[0] if idle else step, last)]
-                moved = plan.Let(name, idle[0].name) if idle else step
-            case plan.Allocate(name) if sum(x in _aliases(name, steps) for x in following) == 1:
-                state = next((x for x, value in carried.items() if value == name), None)
-                if state and sizes.get(state) == step.nbytes and _aliases(state, steps).isdisjoint(following):
-                    carried[name], moved = state, step
-        if moved:
-            first.append(moved)
-        else:
-            rest.append(step)
-            # A check that stays may be all that keeps a constant size from being negative.
+            case plan.Allocate(name) if buffer := buffers.take(step, position):
+                (first if buffer == name else rest).append(step if buffer == name else plan.Let(name, buffer))
+            case _:
+                rest.append(step)
+        # A check that stays may be all that keeps a constant size from being negative.
+        if isinstance(step, plan.Check | plan.Branch) and rest and rest[-1] is step:
             checks = any(isinstance(inner, plan.Check) for inner in walk([step]))
-            guarded |= checks and isinstance(step, plan.Check | plan.Branch) and is_constant(step.condition)
-    return [*first, plan.Repeat((*rest, plan.Carry(tuple(carried), tuple(carried.values()))), again)]
+            guarded |= checks and varying.isdisjoint(names_in(step.condition))
+    names = buffers.carried
+    return [*first, plan.Repeat((*rest, plan.Carry(tuple(names), tuple(names.values()))), again)]
 
 
-def _aliases(name: str, steps: Sequence[plan.Step]) -> set[plan.Term]:
-    """The names that a buffer may come to have."""
-    pairs = [
-        pair
-        for step in walk(steps)
-        if isinstance(step, plan.Let | plan.Carry)
-        for pair in zip(binds(step), reads(step), strict=True)
-    ]
-    found: set[plan.Term] = {name}
-    while more := {alias for alias, value in pairs if value in found} - found:
-        found |= more
-    return found
+@dataclass(slots=True)
+class _Buffer:
+    name: str
+    nbytes: plan.Term
+    busy_until: int
+
+
+class _Buffers:
+    """Those that outlast a step: the state's, and those allocated beforehand."""
+
+    def __init__(
+        self, steps: Sequence[plan.Step], carried: Mapping[str, plan.Term], sizes: Mapping[str, plan.Term]
+    ) -> None:
+        self.carried, self._following = dict(carried), list(carried.values())
+        self._mentions = [mentioned(step) for step in steps]
+        renamings = (step for step in walk(steps) if isinstance(step, plan.Let | plan.Carry))
+        self._renamings = [pair for step in renamings for pair in zip(binds(step), reads(step), strict=True)]
+        ending = (name for name in sizes if self._aliases(name).isdisjoint(self._following))
+        self._state = {name: _Buffer(name, sizes[name], self._last_use(name)) for name in ending}
+        self._spare: list[_Buffer] = []
+
+    def take(self, step: plan.Allocate, position: int) -> str | None:
+        """A buffer for an allocation, which has its name if it is new; or `None` if the pool must serve it."""
+        name, state = step.name, None
+        if kept := [x for x in self._following if x in self._aliases(name)]:
+            state = next((self._state.get(x) for x, value in self.carried.items() if value == name), None)
+            if state is None or len(kept) > 1 or state.nbytes != step.nbytes:
+                return None
+        candidates = [*([state] if state else self._state.values()), *self._spare]
+        buffer = next((x for x in candidates if x.nbytes == step.nbytes and x.busy_until < position), None)
+        if buffer is None:
+            self._spare.append(buffer := _Buffer(name, step.nbytes, position))
+        buffer.busy_until = len(self._mentions) if state else self._last_use(name)
+        if state and buffer is not state:
+            self.carried |= {state.name: buffer.name, buffer.name: state.name}
+        elif state:
+            del self.carried[state.name]
+        return buffer.name
+
+    def _aliases(self, name: str) -> set[plan.Term]:
+        """The names that a buffer may come to have."""
+        found: set[plan.Term] = {name}
+        while more := {alias for alias, value in self._renamings if value in found} - found:
+            found |= more
+        return found
+
+    def _last_use(self, name: str) -> int:
+        names = self._aliases(name)
+        return max((position for position, used in enumerate(self._mentions) if names & used), default=-1)

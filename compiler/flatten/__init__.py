@@ -5,10 +5,11 @@ from soac.compiler.flatten.merge_sort import expand_inner_sorts
 from soac.compiler.flatten.ownership import own
 from soac.compiler.flatten.segmented import Segmented, is_irregular, is_scalar
 from soac.compiler.flatten.separate import separate_nests
+from soac.compiler.flatten.unguard import unguard
 from soac.ir.builder import Builder
 from soac.ir.nodes import Body
 
-__all__ = ["Segmented", "distribute", "is_irregular", "is_scalar", "prepare"]
+__all__ = ["Segmented", "distribute", "is_irregular", "is_scalar", "prepare", "unguard"]
 
 
 def prepare(body: Body, builder: Builder) -> Body:

@@ -1,0 +1,119 @@
+"""Loops and branches on the host, and their memory."""
+
+import numpy as np
+import pytest
+from compare import same
+
+import soac
+from soac.codegen.host.steps import walk
+from soac.runtime import plan
+
+
+def reference(f, *args):
+    with soac.device("python"):
+        return f(*args)
+
+
+def kinds_in_loops(program):
+    loops = [step for step in walk(program.steps) if isinstance(step, plan.Repeat)]
+    assert loops
+    return {type(step) for loop in loops for step in walk(loop.steps)}
+
+
+@soac.jit
+def relax(x, steps):
+    for _ in range(steps):
+        y = soac.tabulate(len(x), lambda i: np.exp(-x[i - 1]) + np.sin(x[i]))
+        x = soac.tabulate(len(x), lambda i: y[i] * y[i - 1]) / soac.reduce(np.maximum, 1, y)
+    return x
+
+
+@pytest.mark.parametrize("steps", [-1, 0, 1, 2, 7])
+def test_a_loop_carries_an_array_and_leaves_its_argument(machine, rng, steps):
+    x = rng.random(300)
+    given = soac.to_device(x.copy())
+    same(relax(given, steps), reference(relax, x, steps), 1e-12)
+    same(given, x)
+
+
+def test_a_step_allocates_nothing_and_never_waits():
+    lowered = relax.lower(np.ones(3), 1)
+    assert not kinds_in_loops(lowered.program) & {plan.Allocate, plan.Read, plan.Copy}
+    assert not kinds_in_loops(lowered.for_cpu.program) & {plan.Allocate, plan.Read}
+
+
+def test_memory_does_not_grow_with_the_steps(machine):
+    x = soac.to_device(np.ones(10_000))
+    with soac.profile() as profile:
+        relax(x, 40)
+    assert profile.peak_bytes < 3.1 * 80_000
+
+
+@soac.jit
+def fibonacci(a, b, steps):
+    total, before = a[0], a[0]
+    for _ in range(steps):
+        a, b = b, a + b
+        total, before = soac.reduce(np.add, 0, a), total
+    return a, b, total, before
+
+
+def test_state_may_change_places(machine):
+    a = np.arange(1, 70)
+    for steps in range(5):
+        same(fibonacci(a, a, steps), reference(fibonacci, a, a, steps))
+
+
+@soac.jit
+def sieve(n):
+    rest, primes = soac.iota(n - 2, 2), 0
+    while len(rest):
+        first = rest[0]
+        rest, primes = soac.filter(lambda x: x % first != 0, rest), primes + 1
+    return primes
+
+
+def test_state_may_change_size(machine):
+    assert [sieve(n) for n in (2, 3, 100)] == [0, 1, 25]
+
+
+@soac.jit
+def chase(pointers, steps):
+    at = soac.iota(len(pointers))
+    for _ in range(steps):
+        at = soac.scan(np.maximum, 0, at)
+        at = pointers[at] + 1
+    return at
+
+
+def test_a_failure_in_one_step_ends_the_later_ones(machine):
+    with pytest.raises(IndexError, match="index 900 is out of bounds"):
+        chase(np.arange(900), 50)
+    same(chase(np.zeros(900, int), 3), np.ones(900, int))
+
+
+@soac.jit
+def triangle(x):
+    y = x * 2
+    first = y[0]
+    y[0] = 100
+    for i in range(1, len(y)):
+        y[i] = y[i - 1] // 2 + y[i] if y[i] % 3 else first
+    return y, first
+
+
+def test_a_loop_over_elements_is_one_launch_and_comes_after_earlier_reads(machine):
+    x = np.arange(5, 500)
+    with soac.profile() as profile:
+        same(triangle(x), reference(triangle, x))
+    assert len(profile.launches) <= 4
+
+
+@soac.jit
+def positive_or_all(x, only):
+    return soac.filter(lambda v: v > 0, x) if only else x
+
+
+def test_a_branch_gives_a_size_of_its_own(machine):
+    x = np.array([3, -1, 4, -1])
+    same((positive_or_all(x, True), positive_or_all(x, False)), (x[x > 0], x))
