@@ -19,7 +19,7 @@ from soac.tracing.calls import call
 from soac.tracing.locations import located, refusal
 from soac.tracing.table import rule
 from soac.tracing.trace import current, op
-from soac.tracing.tracer import PYTHON_TYPES, ScalarTracer, Tracer, View
+from soac.tracing.tracer import PYTHON_TYPES, Part, ScalarTracer, Tracer, View
 from soac.tracing.values import (
     as_ndarray,
     as_tracer,
@@ -125,7 +125,10 @@ def _part(name: str, val: object) -> object:
     if x.element.kind != "c" and name == "real":
         return x
     element = I64 if x.weak and x.element is BOOL else x.element.component
-    view = View(element, x.sizes, lambda i: op(name, x.read(i)) if x.element.kind == "c" else const(0, element))
+    if x.element.kind == "c":
+        view = View(element, x.sizes, lambda i: op(name, x.read(i)), x)
+    else:
+        view = View(element, x.sizes, lambda _: const(0, element))
     return view if is_ndarray(x) else ScalarTracer(view.read(()), weak=x.weak)
 
 
@@ -147,10 +150,10 @@ def _transpose(a: Tracer, axes: Sequence[int] | None = None) -> object:
     if len(order) != a.ndim:
         raise located(ValueError, f"the axes {axes} do not match an array of {a.ndim} dimensions")
 
-    def at(index: Sequence[Atom]) -> Atom:
-        return a.read([index[order.index(axis)] for axis in range(a.ndim)])
+    def place(index: Sequence[Atom]) -> list[Atom]:
+        return [index[order.index(axis)] for axis in range(a.ndim)]
 
-    return View(a.element, [a.sizes[axis] for axis in order], at) if a.ndim > 1 else as_ndarray(a) if a.weak else a
+    return Part(a, [a.sizes[axis] for axis in order], place) if a.ndim > 1 else as_ndarray(a) if a.weak else a
 
 
 @rule(np.where)
@@ -235,17 +238,17 @@ def _ones(shape: object, dtype: DTypeLike | None = None) -> object:
     return full(shape, 1.0, dtype)
 
 
-@rule(np.full_like)
+@rule(np.full_like, always=True)
 def _full_like(a: object, fill_value: object, dtype: DTypeLike | None = None) -> object:
     x = as_tracer(a)
     return full(x.shape, fill_value, x.dtype if dtype is None else dtype)
 
 
-@rule(np.zeros_like, np.empty_like)
+@rule(np.zeros_like, np.empty_like, always=True)
 def _zeros_like(a: object, dtype: DTypeLike | None = None) -> object:
     return _full_like(a, 0, dtype)
 
 
-@rule(np.ones_like)
+@rule(np.ones_like, always=True)
 def _ones_like(a: object, dtype: DTypeLike | None = None) -> object:
     return _full_like(a, 1, dtype)

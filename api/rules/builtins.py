@@ -14,7 +14,7 @@ from soac.tracing.calls import attribute, call
 from soac.tracing.locations import located, refusal
 from soac.tracing.table import rule
 from soac.tracing.trace import current, op
-from soac.tracing.tracer import ScalarTracer, Tracer
+from soac.tracing.tracer import ScalarTracer, Tracer, only_in_for
 from soac.tracing.values import (
     WEAK_TYPES,
     as_tracer,
@@ -68,8 +68,7 @@ def _hasattr(x: object, name: str, /) -> object:
 
 @rule(range)
 def _range(*bounds: object) -> NoReturn:
-    help = "use soac.tabulate, soac.reduce or soac.scan, or name the bound in static_argnames"
-    raise refusal("a loop over a range that is known only at run time is not supported", help)
+    raise only_in_for("a range")
 
 
 @rule(bool, operator.truth)

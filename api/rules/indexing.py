@@ -11,10 +11,11 @@ from soac.ir.types import I64, U64, Atom, Const, const
 from soac.rules.shapes import ONE, ZERO, broadcast, integer
 from soac.tracing.branches import branch
 from soac.tracing.locations import located, refusal
+from soac.tracing.loops import prefer_constant
 from soac.tracing.table import rule
 from soac.tracing.trace import current, op
-from soac.tracing.tracer import ScalarTracer, Tracer, View
-from soac.tracing.values import WEAK_TYPES, as_tracer, copied, describe, freeze, is_ndarray, is_numeric, scalar
+from soac.tracing.tracer import Part, ScalarTracer, Tracer
+from soac.tracing.values import WEAK_TYPES, as_ndarray, as_tracer, copied, describe, is_ndarray, is_numeric, scalar
 
 _SHORT = 8
 """A sequence of numbers up to this length is indexed by branches, and a longer one becomes a table in memory."""
@@ -112,7 +113,15 @@ def _subscripts(key: object, rank: int) -> list[Tracer | slice | None]:
     return [*map(entry, parts[:gap]), *[slice(None)] * (rank - used), *map(entry, parts[gap + 1 :])]
 
 
-def _index_array(x: Tracer, key: object) -> Tracer:
+def is_basic(key: object) -> bool:
+    """Whether a subscript has no mask and no array of indices in it."""
+    parts = key if isinstance(key, tuple) else (key,)
+    values = [part for part in parts if not (part is None or part is ... or isinstance(part, slice))]
+    return all(is_numeric(x) and not as_tracer(x).sizes and as_tracer(x).element.kind != "b" for x in values)
+
+
+def view(x: Tracer, key: object) -> Part:
+    """The elements that a subscript picks."""
     parts = _subscripts(key, x.ndim)
     arrays = [part for part in parts if isinstance(part, Tracer) and part.sizes]
     spread = iter(views := broadcast(arrays) if arrays else [])
@@ -126,16 +135,21 @@ def _index_array(x: Tracer, key: object) -> Tracer:
             part = next(spread) if isinstance(part, Tracer) and part.sizes else part
             readers.append(_reader(part, x.sizes[len(readers)], len(readers), sizes))
     at = _place_of_gathered(key, parts) if gathered else 0
-    keeps_array = any(part is ... for part in (key if isinstance(key, tuple) else [key]))
 
-    def read(index: Sequence[Atom]) -> Atom:
+    def place(index: Sequence[Atom]) -> list[Atom]:
         plain, picked = [*index[:at], *index[at + len(gathered) :]], index[at : at + len(gathered)]
-        return x.read([reader(plain, picked) for reader in readers])
+        return [reader(plain, picked) for reader in readers]
 
-    if not gathered and any(map(is_ndarray, trees.leaves(key))) and (sizes or keeps_array):
-        freeze(x)  # A 0-d array as an index makes a copy, which an operator could not hold.
-    view = View(x.element, [*sizes[:at], *gathered, *sizes[at:]], read)
-    return copied(view) if gathered or not (view.sizes or keeps_array) else view
+    return Part(x, [*sizes[:at], *gathered, *sizes[at:]], place, key)
+
+
+def _index_array(x: Tracer, key: object) -> Tracer:
+    picked = view(x, key)
+    if not (picked.sizes or any(part is ... for part in trees.leaves(key))):
+        return ScalarTracer(picked.read(()))
+    # Even a 0-d array as an index makes a copy, as does any subscript of a scalar.
+    is_view = is_ndarray(x) and is_basic(key) and not any(map(is_ndarray, trees.leaves(key)))
+    return picked if is_view else as_ndarray(copied(picked))
 
 
 def _reader(
@@ -167,6 +181,8 @@ def _index_sequence(items: Sequence[object], key: Tracer) -> object:
     position = checked(index, const(len(items)), 0)
     if not items:
         raise located(IndexError, f"{type(items).__name__} index out of range")
+    if len({describe(x) for x in items}) > 1 and not isinstance(position, Const):
+        prefer_constant(f"a {type(items).__name__} of unlike things is indexed by a run-time value")
     if len(items) > _SHORT and not any(isinstance(x, Tracer | np.ndarray) or not is_numeric(x) for x in items):
         element = as_tracer(items).read([position])
         return ScalarTracer(element, weak=all(type(x) in WEAK_TYPES for x in items) and element.type is not U64)

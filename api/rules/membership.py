@@ -15,6 +15,7 @@ from soac.tracing import hooks
 from soac.tracing.calls import call
 from soac.tracing.captures import pin
 from soac.tracing.locations import located, refusal
+from soac.tracing.loops import MAX_STEPS
 from soac.tracing.table import rule
 from soac.tracing.trace import current, op
 from soac.tracing.tracer import Tracer
@@ -41,8 +42,8 @@ def _contains(container: Any, x: object, /) -> object:
 
 
 def _refuse_long(items: Collection[object]) -> None:
-    if len(items) > hooks.MAX_STEPS:
-        raise refusal(f"`in` is unrolled, and this container has more than {hooks.MAX_STEPS} items", _TABLE)
+    if len(items) > MAX_STEPS:
+        raise refusal(f"`in` is unrolled, and this container has more than {MAX_STEPS} items", _TABLE)
 
 
 def _any_of(tests: Iterable[Atom]) -> Atom:

@@ -100,6 +100,7 @@ def _check_overflow(ufunc: np.ufunc, result: Atom, *args: Atom) -> None:
     if (fits := _fits(name, result, a, operands[-1])) is not None:
         message = f"{ufunc.__name__}({', '.join('{}' for _ in args)}) of Python integers does not fit int64"
         trace.check(fits, OverflowError, message, *args)
+        trace.narrow(result, span or _INT64)
 
 
 def _fits(name: str, result: Atom, a: Atom, b: Atom) -> Atom | None:

@@ -7,14 +7,15 @@ from collections.abc import Callable
 import numpy as np
 
 from soac.ir.types import BOOL
+from soac.rules.assignment import require_writable, write
 from soac.rules.numbers import arithmetic, weak
-from soac.rules.shapes import broadcast_to, elementwise
+from soac.rules.shapes import elementwise
 from soac.rules.ufuncs import apply_ufunc
 from soac.tracing.locations import located, refusal
 from soac.tracing.table import apply_rule, rule
-from soac.tracing.trace import current, op
-from soac.tracing.tracer import Stored, Tracer
-from soac.tracing.values import as_tracer, cast, describe, is_ndarray, is_numeric, is_weak, truth, whole
+from soac.tracing.trace import op
+from soac.tracing.tracer import Tracer
+from soac.tracing.values import as_tracer, describe, is_ndarray, is_numeric, is_weak, truth
 
 UFUNCS: dict[str, np.ufunc] = {
     "add": np.add,
@@ -88,14 +89,12 @@ def _update(name: str, target: object, value: object) -> object:
         return NotImplemented
     if not is_ndarray(target):
         return operate(name, target, value)
-    if not isinstance(target, Stored) or id(target) not in current().scope.owned:
-        message = "this array cannot be updated in place, since it is a view, or is visible outside this block"
-        raise refusal(message, "write `a = a + b` rather than `a += b`")
+    require_writable(target)
+    assert isinstance(target, Tracer)
     result = as_tracer(operate(name, target, value))
     if not np.can_cast(result.dtype, target.dtype, "same_kind"):
         raise located(TypeError, f"cannot store a result of {result.dtype} in an array of {target.dtype}")
-    result = result if result.sizes == target.sizes else broadcast_to(result, target.sizes)
-    target.version = whole(cast(result, target.element))
+    write(target, result)
     return target
 
 

@@ -7,48 +7,50 @@ from typing import Any
 import numpy as np
 
 from soac import trees
-from soac.ir.frozen import frozen
 from soac.ir.types import Const
-from soac.tracing.branches import DEAD, branch
-from soac.tracing.callee import is_library
+from soac.tracing.branches import branch
+from soac.tracing.callee import Callee, is_library
 from soac.tracing.calls import attribute, call, item, routed
 from soac.tracing.failures import fail
+from soac.tracing.iteration import counted
+from soac.tracing.joins import DEAD
 from soac.tracing.library import unreadable, writable
 from soac.tracing.locations import refusal
+from soac.tracing.loops import loop_for, loop_while
 from soac.tracing.trace import current
 from soac.tracing.tracer import Tracer
-from soac.tracing.values import is_array, own, require, suggest_name
-from soac.tracing.variables import choose
+from soac.tracing.values import is_array, own, require, suggest_name, with_memory
+from soac.tracing.variables import choose, defined
 
 __all__ = [
     "DEAD",
     "OPERATORS",
     "Assertion",
     "Slice",
-    "While",
     "attribute",
     "both",
     "bound",
     "branch",
     "call",
+    "changeable",
     "choose",
     "compare",
+    "counted",
+    "defined",
     "either",
     "fail",
     "item",
     "iterate",
     "kept",
+    "loop_for",
+    "loop_while",
     "manager",
     "own",
     "quotable",
     "routed",
-    "steps",
     "truth",
     "writable",
 ]
-
-MAX_STEPS = 2048
-"""How far a loop that does run-time work is unrolled."""
 
 Assertion, Slice = AssertionError, slice
 
@@ -131,34 +133,13 @@ def kept(condition: object) -> object:
     raise refusal("a filter cannot depend on a run-time value, since the number of items must be known", help)
 
 
-@frozen
-class While:
-    """The passes of a `while` loop."""
-
-    test: Callable[[], object]
-
-    def __iter__(self) -> Iterator[None]:
-        while _decided(self.test()):
-            yield
-
-
-def _decided(condition: object) -> object:
-    if isinstance(condition, Tracer):
-        raise refusal("a loop on a run-time condition is not supported", "use soac.map, soac.reduce or soac.scan")
-    return condition
-
-
-def steps(items: Iterable[object], stops: Callable[[], Sequence[object]]) -> Iterator[object]:
-    """The items of a loop, until one of the flags that stop it is sure to be set."""
-    stms = current().stms
-    before = len(stms)
-    for count, value in enumerate(items):
-        if count >= MAX_STEPS and len(stms) > before:
-            message = f"a loop is unrolled, and this one has more than {MAX_STEPS} steps"
-            raise refusal(message, "use soac.map, soac.reduce or soac.scan")
-        yield value
-        if any(flag is True or (isinstance(items, While) and _decided(flag) is True) for flag in stops()):
-            return
+def changeable(function: object, /, *args: object, **kwargs: object) -> object:
+    """A call whose result is going to be changed in place. If it is a new constant array, it is given memory."""
+    result = call(function, *args, **kwargs)
+    if isinstance(result, np.ndarray) and result.base is None and (callee := Callee.of(function)).package == "numpy":
+        is_new = all(result is not x for x in trees.leaves((callee.receiver, args, kwargs)))
+        return with_memory(result) if is_new else result
+    return result
 
 
 def manager(value: object) -> object:

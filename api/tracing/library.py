@@ -17,7 +17,7 @@ from soac.tracing.locations import refusal
 from soac.tracing.table import apply_rule, name_of
 from soac.tracing.trace import current
 from soac.tracing.tracer import Tracer
-from soac.tracing.values import describe, holds_tracer, own
+from soac.tracing.values import describe, holds_tracer, own, with_memory
 
 _TRACE_AWARE = ("soac.combinators", "soac.decorator", "soac.rules", "soac.signatures", "soac.tracing")
 _MUTATORS = words(
@@ -51,11 +51,20 @@ def writable(value: object) -> object:
     trace = current()
     if isinstance(value, Tracer) or id(value) in trace.scope.owned:
         return value
+    if isinstance(value, np.ndarray):
+        raise unwritable()
     what = f"changing this {type(value).__name__}"
     if any(id(value) in scope.owned for scope in trace.scopes):
-        where = "a branch on a run-time value" if trace.scope.kind == "branch" else "an operator"
+        where = "an operator" if trace.scope.kind == "operator" else f"a {trace.scope.kind} on a run-time value"
         raise refusal(f"{what} inside {where} is not supported", "build a new value and assign or return that")
     raise refusal(f"{what} is not supported, since others may see it", "build a new value and return that")
+
+
+def unwritable() -> CompileError:
+    inside = any(scope.kind == "operator" for scope in current().scopes)
+    whose = "a row, or from outside the operator" if inside else "an argument, captured or constant"
+    help = "make an array of your own first, with .copy(), and return that"
+    return refusal(f"this array cannot be changed in place, since it may be {whose}", help)
 
 
 def unreadable(value: object) -> CompileError:
@@ -103,7 +112,8 @@ def call_library(
     result = explore(run)
     if isinstance(result, np.ndarray):
         result.flags.writeable = False
-    elif (isinstance(function, type) and function is not type) or callee.name in _FRESH:
+        return with_memory(result) if callee.name == "copy" else result
+    if (isinstance(function, type) and function is not type) or callee.name in _FRESH:
         own(result)
     return result
 

@@ -7,11 +7,13 @@ read of `self.k` or a call of `time.time()`. So each of these becomes a call of 
 import ast
 import functools
 import sys
+from collections.abc import Callable, Iterator
 from types import CodeType
 
 from soac.ir.errors import CompileError, Location
+from soac.tracing.liveness import live_at_loops
 from soac.tracing.source import compile_like, definition_of
-from soac.tracing.statements import restructure
+from soac.tracing.statements import ITEM, restructure
 from soac.tracing.syntax import assign, at, hook, in_scope, load, member, thunk
 
 _REFUSED: dict[type[ast.AST], tuple[str, str]] = {
@@ -37,6 +39,10 @@ def _operator(place: ast.AST, op: ast.AST, prefix: str = "") -> ast.expr:
 class _Router(ast.NodeTransformer):
     def __init__(self, file: str) -> None:
         self._file = file
+        self._carried: set[str] = set()
+        """The variables that a loop may be the first to assign."""
+        self._updated: set[str] = set()
+        """The variables whose values are changed in place, if they are arrays."""
 
     def _refuse(self, node: ast.stmt | ast.expr, what: str, help: str) -> CompileError:
         return CompileError(f"{what} is not supported in compiled code", Location(self._file, node.lineno), help)
@@ -50,10 +56,13 @@ class _Router(ast.NodeTransformer):
         result: ast.expr = self.visit(node)
         return result
 
-    def _delayed(self, routed: ast.expr) -> ast.expr:
+    def _refuse_skippable(self, routed: ast.expr) -> None:
         for node in in_scope([routed]):
             if isinstance(node, ast.NamedExpr | ast.Yield | ast.YieldFrom):
                 raise self._refuse(node, "an assignment or yield that may be skipped", "make it a statement of its own")
+
+    def _delayed(self, routed: ast.expr) -> ast.expr:
+        self._refuse_skippable(routed)
         return thunk(routed)
 
     def _test(self, node: ast.expr) -> ast.expr:
@@ -68,10 +77,12 @@ class _Router(ast.NodeTransformer):
 
     def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
         is_generator = any(isinstance(x, ast.Yield | ast.YieldFrom) for x in in_scope(node.body))
-        node.returns = None
+        node.returns, live = None, live_at_loops(node)
+        self._carried.update(*live.values())
+        self._updated.update(_updated(node))
         self.generic_visit(node)
         node.decorator_list = [hook(x, "routed", x) for x in node.decorator_list]
-        node.body = node.body if is_generator else restructure(node)
+        node.body = node.body if is_generator else restructure(node, live)
         return node
 
     def _declaration(self, node: ast.stmt) -> ast.AST:
@@ -84,9 +95,16 @@ class _Router(ast.NodeTransformer):
         node.annotation = None
         return node
 
+    def visit_Name(self, node: ast.Name) -> ast.AST:
+        is_unsure = isinstance(node.ctx, ast.Load) and node.id in self._carried
+        return hook(node, "defined", node, ast.Constant(node.id)) if is_unsure else node
+
     def visit_Call(self, node: ast.Call) -> ast.AST:
-        self.generic_visit(node)
-        return at(node, ast.Call(member(node, "call"), [node.func, *node.args], node.keywords))
+        return self._call(node, "call", self._expr)
+
+    def _call(self, node: ast.Call, name: str, argument: Callable[[ast.expr], ast.expr]) -> ast.expr:
+        operands = [self._expr(node.func), *map(argument, node.args)]
+        return at(node, ast.Call(member(node, name), operands, list(map(self.visit, node.keywords))))
 
     def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
         if isinstance(node.ctx, ast.Load):
@@ -146,27 +164,35 @@ class _Router(ast.NodeTransformer):
         return node
 
     def visit_If(self, node: ast.If) -> ast.AST:
-        test, node.test = self._test(node.test), ast.Constant(None)
+        return self._with_test(node, self._test(node.test))
+
+    def visit_While(self, node: ast.While) -> ast.AST:
+        test = node.test if isinstance(node.test, ast.Constant) else self._test(node.test)
+        self._refuse_skippable(test)
+        return self._with_test(node, test)
+
+    def _with_test(self, node: ast.If | ast.While, test: ast.expr) -> ast.AST:
+        node.test = ast.Constant(None)
         self.generic_visit(node)
         node.test = test
         return node
 
     def visit_For(self, node: ast.For) -> ast.AST:
+        items, node.iter = hook(node.iter, "iterate", self._head(node.iter)), ast.Constant(None)
+        node.body.insert(0, at(node.target, ast.Assign([node.target], load(ITEM))))
+        node.target = ast.Name(ITEM, ast.Store())
         self.generic_visit(node)
-        node.iter = hook(node.iter, "iterate", node.iter)
+        node.iter = items
         return node
+
+    def _head(self, node: ast.expr) -> ast.expr:
+        """Nothing else can see what a call in the head of a `for` gives, so that need not be a real iterator."""
+        return self._call(node, "counted", self._head) if isinstance(node, ast.Call) else self._expr(node)
 
     def visit_withitem(self, node: ast.withitem) -> ast.AST:
         self.generic_visit(node)
         node.context_expr = hook(node.context_expr, "manager", node.context_expr)
         return node
-
-    def visit_While(self, node: ast.While) -> ast.AST:
-        passes = hook(node.test, "While", self._delayed(self._test(node.test)))
-        loop = at(node, ast.For(ast.Name("_soac_temporary", ast.Store()), ast.Constant(None), node.body, node.orelse))
-        self.generic_visit(loop)
-        loop.iter = passes
-        return loop
 
     def visit_Assert(self, node: ast.Assert) -> ast.AST:
         if sys.flags.optimize:
@@ -188,8 +214,13 @@ class _Router(ast.NodeTransformer):
 
     def visit_Assign(self, node: ast.Assign) -> ast.AST:
         patterns = [_pattern(target) for target in node.targets]
-        self.generic_visit(node)
-        node.value = hook(node, "bound", node.value, patterns[0]) if len(patterns) == 1 else node.value
+        is_updated = any(isinstance(x, ast.Name) and x.id in self._updated for x in node.targets)
+        if is_updated and isinstance(node.value, ast.Call):
+            value = self._call(node.value, "changeable", self._expr)
+        else:
+            value = self._expr(node.value)
+        node.targets = list(map(self._expr, node.targets))
+        node.value = hook(node, "bound", value, patterns[0]) if len(patterns) == 1 else value
         return node
 
     def visit_AugAssign(self, node: ast.AugAssign) -> list[ast.stmt]:
@@ -202,6 +233,13 @@ class _Router(ast.NodeTransformer):
         old = self._expr(at(target, type(target)(**{**dict(ast.iter_fields(target)), "ctx": ast.Load()})))
         new = hook(node, "call", _operator(node, node.op, "Aug"), old, self._expr(node.value))
         return [*setup, at(node, ast.Assign([self._expr(target)], hook(node, "bound", new, _pattern(target))))]
+
+
+def _updated(function: ast.FunctionDef) -> Iterator[str]:
+    for node in ast.walk(function):
+        match node:
+            case ast.AugAssign(ast.Name(name)) | ast.Subscript(ast.Name(name), ctx=ast.Store()):
+                yield name
 
 
 def _pattern(target: ast.expr) -> ast.expr:

@@ -9,7 +9,7 @@ N = TypeVar("N", bound=ast.AST)
 HOOKS = "__soac__"
 """The global by which rewritten code reaches `soac.tracing.hooks`."""
 
-_SCOPES = (ast.FunctionDef, ast.Lambda, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
+SCOPES = (ast.FunctionDef, ast.Lambda, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 
 
 def at(place: ast.AST, node: N) -> N:
@@ -35,12 +35,12 @@ def hook(place: ast.AST, name: str, *args: ast.expr) -> ast.Call:
     return at(place, ast.Call(member(place, name), list(args), []))
 
 
-def no_parameters() -> ast.arguments:
-    return ast.arguments(posonlyargs=[], args=[], kwonlyargs=[], kw_defaults=[], defaults=[])
+def parameters(*names: str) -> ast.arguments:
+    return ast.arguments(posonlyargs=[], args=list(map(ast.arg, names)), kwonlyargs=[], kw_defaults=[], defaults=[])
 
 
 def thunk(value: ast.expr) -> ast.expr:
-    return at(value, ast.Lambda(no_parameters(), value))
+    return at(value, ast.Lambda(parameters(), value))
 
 
 def in_scope(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
@@ -48,5 +48,5 @@ def in_scope(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
     pending = list(nodes)
     while pending:
         yield (node := pending.pop())
-        if not isinstance(node, _SCOPES):
+        if not isinstance(node, SCOPES):
             pending += ast.iter_child_nodes(node)

@@ -5,17 +5,20 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from soac.ir.builder import Builder
 from soac.ir.errors import CompileError
 from soac.ir.folding import fold
 from soac.ir.frozen import frozen
 from soac.ir.nodes import Apply, Assert, Body, Cast, Exp, Failure, Index, Lambda, Stm
-from soac.ir.spans import SIZE, Span, Spans, is_whole
+from soac.ir.spans import SIZE, Span, Spans, exact_span, is_whole
 from soac.ir.types import BOOL, I64, TRUE, Atom, Const, Scalar, Type, Var, const, element_of, shape_of
 from soac.tracing.guards import Guards
 from soac.tracing.locations import here, refusal
+
+if TYPE_CHECKING:
+    from soac.tracing.memory import Memory, Stale
 
 HOST_OPS = {
     "add": "{} + {}",
@@ -32,6 +35,13 @@ HOST_OPS = {
 }
 """The arithmetic on sizes that a guard can repeat, in Python."""
 
+MOST_STEPS = 2**56
+"""No call lives to take more steps: that is two years, at one each nanosecond."""
+
+COUNTER = Span(-(2**62), 2**62)
+"""So an integer stays within this if it starts within `_START` and only ever moves by a `_STRIDE`."""
+_START, _STRIDE = Span(-(2**60), 2**60), Span(-16, 16)
+
 
 class Scope:
     """Code that runs as a whole or not at all: the function, a branch's arm, or a loop's or combinator's body."""
@@ -42,7 +52,10 @@ class Scope:
         self.computed: dict[int, tuple[Var, ...]] = {}
         """The results of the expressions emitted here, by their numbers."""
         self.owned: dict[int, object] = {}
-        """The objects made here, by `id`. Only they may be changed here: any other change would outlive the scope."""
+        """The objects made here, by `id`. But for arrays, a change to any other would outlive the scope."""
+        self.made: dict[Memory, None] = {}
+        self.versions: dict[Memory, Atom | Stale] = {}
+        """What has been written here, to memory made here or further out."""
         self.decide: Callable[[Atom], bool] | None = None
         """Answers `bool(tracer)`, while `explore` is running."""
 
@@ -76,6 +89,7 @@ class Trace(Builder):
         """The integers known before any kernel runs: a guard's expression, a definition, or `None` without data."""
         self.definitions: dict[Atom, Apply | Cast] = {}
         self.spans = Spans()
+        self.counters: set[Atom] = set()
         self.hints: dict[Atom, str] = {}
         self.captured: dict[str, object] = {}
         """What the function is given for each of the guards' names."""
@@ -140,7 +154,19 @@ class Trace(Builder):
             self.on_host[result] = exp
         if result not in self.spans.known:
             self.spans.learn(result, exp)
+            self._count(result, exp)
         return result
+
+    def _count(self, result: Var, exp: Apply | Cast) -> None:
+        if isinstance(exp, Apply) and exp.op in ("add", "subtract") and exp.args[0] in self.counters:
+            spans = [self.spans[x] for x in exp.args]
+            if spans[1].within(_STRIDE) and (span := exact_span(exp.op, spans)):
+                self.counters.add(result)
+                self.spans[result] = Span(max(span.low, COUNTER.low), min(span.high, COUNTER.high))
+
+    def is_counter(self, x: Atom) -> bool:
+        """Whether a loop may count on from this value with no fear of overflow."""
+        return is_whole(x) and (self.spans[x].within(_START) or (isinstance(x, Var) and x in self.counters))
 
     def _place_for(self, exp: Apply | Cast) -> Scope:
         """It leaves a branch only on its way out of a loop, since the optimiser learns from a branch's condition."""

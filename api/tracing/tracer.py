@@ -12,6 +12,7 @@ import numpy as np
 from soac.ir.errors import CompileError
 from soac.ir.types import BOOL, Atom, Const, Scalar, Var, element_of, shape_of
 from soac.tracing.locations import here, lacks_source, located, needs_source, refusal
+from soac.tracing.memory import Memory
 from soac.tracing.table import RULES, apply_rule
 from soac.tracing.trace import ACTIVE, current
 
@@ -25,6 +26,13 @@ def ambiguous() -> CompileError:
     return refusal("the truth value of an array is ambiguous", "use np.where, or reduce it with np.logical_or")
 
 
+def only_in_for(what: str) -> CompileError:
+    if lacks_source():
+        return needs_source(here())
+    help = "write it in the head of a for statement, or use soac.map, soac.tabulate or soac.reduce"
+    return refusal(f"{what} whose length is known only at run time cannot be looped over here", help)
+
+
 class Tracer:
     """A scalar or an array. Its operators and NumPy's functions find their meaning in the table of rules."""
 
@@ -36,6 +44,11 @@ class Tracer:
     def read(self, index: Sequence[Atom]) -> Atom:
         """The element at an index that is in bounds."""
         raise NotImplementedError
+
+    @property
+    def storage(self) -> Stored | None:
+        """The array whose memory it shows, if that may change while it is in use."""
+        return None
 
     @property
     def python_type(self) -> type:
@@ -74,13 +87,13 @@ class Tracer:
         return apply_rule(operator.getitem, (self, key), {})
 
     def __setitem__(self, key: object, value: object) -> None:
-        raise refusal("assigning to part of an array is not supported", "build a new one with np.where or soac.scatter")
+        apply_rule(operator.setitem, (self, key, value), {})
 
     def __iter__(self) -> Iterator[object]:
         if not self.sizes:
             raise located(TypeError, "a scalar is not iterable")
         if not isinstance(length := self.sizes[0], Const):
-            raise refusal("a loop over an array is not supported", "use soac.map, soac.reduce or soac.scan")
+            raise only_in_for("an array")
         return (self[i] for i in range(length.value))
 
     def __bool__(self) -> bool:
@@ -163,23 +176,51 @@ class ScalarTracer(Tracer):
 
 
 class Stored(Tracer):
-    """An array with memory of its own. An update in place gives it a new `version`, which its views then read.
-
-    The version of a 0-d array is a scalar, since the IR has no such arrays.
-    """
+    """An array with memory of its own."""
 
     def __init__(self, version: Atom) -> None:
-        self.version, self.element, self.sizes = version, element_of(version), shape_of(version)
+        self.memory, self.element, self.sizes = Memory(version), element_of(version), shape_of(version)
+
+    @property
+    def version(self) -> Atom:
+        return self.memory.version
+
+    @property
+    def storage(self) -> Stored:
+        return self
 
     def read(self, index: Sequence[Atom]) -> Atom:
-        return current().index(self.version, *index) if isinstance(self.version, Var) and index else self.version
+        version = self.version
+        return current().index(version, *index) if isinstance(version, Var) and index else version
 
 
 class View(Tracer):
-    """An array as a function of the index. It emits nothing until it is read, so it may live inside an operator."""
+    """An array as a function of the index, which may read a `parent`. It emits nothing until it is read."""
 
-    def __init__(self, element: Scalar, sizes: Sequence[Atom], at: Callable[[Sequence[Atom]], Atom]) -> None:
-        self.element, self.sizes, self._at = element, tuple(sizes), at
+    def __init__(
+        self, element: Scalar, sizes: Sequence[Atom], at: Callable[[Sequence[Atom]], Atom], parent: Tracer | None = None
+    ) -> None:
+        self.element, self.sizes, self._at, self._parent = element, tuple(sizes), at, parent
+
+    @property
+    def storage(self) -> Stored | None:
+        return None if self._parent is None else self._parent.storage
 
     def read(self, index: Sequence[Atom]) -> Atom:
         return self._at(index)
+
+
+class Part(View):
+    """A view through which its parent can be written: each element is a different one of the parent's, at `place`."""
+
+    def __init__(
+        self,
+        parent: Tracer,
+        sizes: Sequence[Atom],
+        place: Callable[[Sequence[Atom]], Sequence[Atom]],
+        key: object = None,
+    ) -> None:
+        super().__init__(parent.element, sizes, lambda index: parent.read(place(index)), parent)
+        self.parent, self.place = parent, place
+        self.key = key
+        """The subscript that gave it, if any did."""

@@ -14,7 +14,7 @@ from soac.ir.types import BOOL, C128, F64, FALSE, I64, Array, Atom, Const, Scala
 from soac.tracing.locations import here, located, refusal
 from soac.tracing.sizes import at_first_element, holds_outside
 from soac.tracing.trace import Input, Scope, current, op
-from soac.tracing.tracer import ScalarTracer, Stored, Tracer, View, ambiguous
+from soac.tracing.tracer import Part, ScalarTracer, Stored, Tracer, View, ambiguous
 
 T = TypeVar("T")
 
@@ -146,11 +146,19 @@ def own(value: T) -> T:
 
 
 def freeze(value: object) -> None:
-    """Let nothing change a value from here on, so that a copy of it and an alias of it cannot be told apart."""
+    """Let nothing change a container from here on, so that a copy of it and an alias of it cannot be told apart."""
     for scope in current().scopes:
         scope.owned.pop(id(value), None)
-        if isinstance(value, View):
-            scope.owned = {key: x for key, x in scope.owned.items() if not isinstance(x, Stored)}
+
+
+def is_writable(x: object) -> bool:
+    """Whether an array's memory was made in the function, and within the innermost operator if there is one."""
+    while isinstance(x, Part):
+        x = x.parent
+    for scope in reversed(current().scopes):
+        if id(x) in scope.owned or scope.kind == "operator":
+            return isinstance(x, Stored) and id(x) in scope.owned
+    return False
 
 
 def body_over(sizes: Sequence[Atom], build: Callable[[Sequence[Atom]], Sequence[Atom]]) -> Lambda:
@@ -174,7 +182,7 @@ def tabulate(sizes: Sequence[Atom], build: Callable[[Sequence[Atom]], Sequence[A
     scope.bound.update(index)
     with trace.inside(scope):
         rows = tuple(build(index))
-    outside = _sizes_outside(sizes, index, scope, [size for row in rows for size in shape_of(row)])
+    outside = _sizes_outside(sizes, index, scope, [size for x in rows for size in shape_of(x)])
     types = [Array(element_of(x), (*sizes, *(outside.get(size, size) for size in shape_of(x)))) for x in rows]
     targets = tuple(trace.var("t", type) for type in types)
     trace.stms.append(Stm(targets, Map(tuple(sizes), Lambda(index, Body(tuple(scope.stms), rows))), here()))
@@ -198,6 +206,16 @@ def _sizes_outside(
     return outside
 
 
+def row(x: Tracer, i: Atom) -> Tracer:
+    """The element or row at a position that is in bounds."""
+    return Part(x, x.sizes[1:], lambda index: [i, *index]) if x.ndim > 1 else ScalarTracer(x.read([i]))
+
+
+def blank(element: Scalar, sizes: Sequence[Atom]) -> Atom:
+    """What stands in for a value that nothing will read."""
+    return whole(View(element, sizes, lambda _: const(0, element)))
+
+
 def copied(x: Tracer) -> Tracer:
     return tabulate(x.sizes, lambda index: [x.read(index)])[0]
 
@@ -205,6 +223,11 @@ def copied(x: Tracer) -> Tracer:
 def as_ndarray(x: Tracer) -> Tracer:
     """A scalar as a new 0-d array, and an array as it is."""
     return x if is_ndarray(x) else own(Stored(whole(x)))
+
+
+def with_memory(constant: Values) -> object:
+    """An array that was computed in tracing, as one that can be changed. One of other objects stays as it is."""
+    return as_ndarray(copied(as_tracer(constant))) if constant.dtype.kind in "biufc" else constant
 
 
 def whole(x: Tracer) -> Atom:
@@ -221,7 +244,7 @@ def from_atom(x: Atom) -> Tracer:
 def suggest_name(value: object, name: str) -> None:
     """Have the IR call a value by the user's name for it. The first name counts."""
     if isinstance(value, Stored | ScalarTracer):
-        if isinstance(atom := value.version if isinstance(value, Stored) else value.atom, Var):
+        if isinstance(atom := value.memory.contents if isinstance(value, Stored) else value.atom, Var):
             current().hints.setdefault(atom, name)
     elif isinstance(value, tuple):
         for field, item in zip(getattr(value, "_fields", [name] * len(value)), value, strict=True):

@@ -1,35 +1,69 @@
-"""The `if` statement: a branch whose values are the variables that either arm assigns."""
+"""The variables that a statement assigns, and the `if` statement: a branch whose values they are."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from types import CellType, FunctionType
+from types import FunctionType
 from typing import cast
 
 from soac import trees
 from soac.ir.errors import CompileError
-from soac.tracing.branches import DEAD, Join, branch
-from soac.tracing.locations import refusal
+from soac.tracing.branches import branch
+from soac.tracing.failures import Raised, record
+from soac.tracing.joins import DEAD, Join, Unsure
+from soac.tracing.locations import here, refusal
 from soac.tracing.statements import RESULT, RETURNED
 from soac.tracing.trace import current
 from soac.tracing.tracer import Tracer
-from soac.tracing.values import suggest_name
+from soac.tracing.values import as_tracer, suggest_name, truth
 
 Variables = Mapping[str, object]
 
 
+class Cells:
+    """The variables that a nested function declares nonlocal."""
+
+    def __init__(self, function: FunctionType, names: Sequence[str]) -> None:
+        closure = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
+        self._cells = {name: closure[name] for name in names}
+
+    def load(self) -> dict[str, object]:
+        values = {}
+        for name, cell in self._cells.items():
+            with suppress(ValueError):
+                values[name] = cell.cell_contents
+        return values
+
+    def store(self, values: Variables) -> None:
+        """Any variable that is not given is left unbound."""
+        for name, cell in self._cells.items():
+            cell.cell_contents = values.get(name)
+            if name not in values:
+                del cell.cell_contents
+
+
+def defined(value: object, name: str) -> object:
+    """A read of a variable that a loop may have been the first to assign."""
+    if not isinstance(value, Unsure):
+        return value
+    message = f"{name} is read, but no step of the loop has assigned it"
+    if value.value is DEAD:
+        record(UnboundLocalError(message), here())
+        raise Raised
+    current().check(truth(as_tracer(value.is_set)), UnboundLocalError, message)
+    return value.value
+
+
 def choose(test: object, then: FunctionType, otherwise: FunctionType, names: tuple[str, ...]) -> None:
-    """The arms declare `names` nonlocal, so their cells are the variables themselves."""
     if not isinstance(test, Tracer):
         (then if test else otherwise)()
         return
-    closure = dict(zip(then.__code__.co_freevars, then.__closure__ or (), strict=True))
-    cells = {name: closure[name] for name in names}
-    before = _load(cells)
+    cells = Cells(then, names)
+    before = cells.load()
 
     def arm(run: Callable[[], object]) -> Variables:
-        _store(cells, before)
+        cells.store(before)
         run()
-        after = _load(cells)
+        after = cells.load()
         # Once the function has returned, only a closure in its result could read its variables.
         if after.get(RETURNED) is True and not any(map(callable, trees.leaves(after.get(RESULT)))):
             return {name: after[name] if name in (RESULT, RETURNED) else DEAD for name in names}
@@ -52,19 +86,4 @@ def choose(test: object, then: FunctionType, otherwise: FunctionType, names: tup
                 unmerged.setdefault(name, refusal(message, f"assign {name} before the branch"))
         return merged
 
-    _store(cells, cast(Variables, branch(test, lambda: arm(then), lambda: arm(otherwise), merge)))
-
-
-def _load(cells: Mapping[str, CellType]) -> Variables:
-    values = {}
-    for name, cell in cells.items():
-        with suppress(ValueError):
-            values[name] = cell.cell_contents
-    return values
-
-
-def _store(cells: Mapping[str, CellType], values: Variables) -> None:
-    for name, cell in cells.items():
-        cell.cell_contents = values.get(name)
-        if name not in values:
-            del cell.cell_contents
+    cells.store(cast(Variables, branch(test, lambda: arm(then), lambda: arm(otherwise), merge)))

@@ -226,7 +226,7 @@ def test_code_grows_linearly_with_sequential_branches(tmp_path, step):
 
 def test_a_long_chain_meets_no_recursion_limit():
     def function(x):
-        for _ in range(500):
+        for _ in (None,) * 500:
             x = x * x + x
         return x
 
@@ -260,20 +260,9 @@ def runs_while(x):
         x -= 1
 
 
-def runs_until(x):
-    while True:
-        if x > 0:
-            break
-
-
 def runs_for(x):
     for _ in range(x):
         pass
-
-
-def runs_long(x):
-    for _ in range(10**6):
-        x = x + 1
 
 
 def runs_over(x):
@@ -343,11 +332,6 @@ def raises_own(x):
         (two_structures, r"one branch gives \(int, int\) and the other int"),
         (falls_off, "the other None"),
         (two_ranks, "for y, one branch gives a 1-d array"),
-        (runs_while, "loop"),
-        (runs_until, "loop"),
-        (runs_for, "loop"),
-        (runs_long, "loop"),
-        (runs_over, "loop"),
         (recurs, "recursion"),
         (appends, "changing this list inside a branch"),
         (advances, "changing this tuple_iterator inside a branch"),
@@ -388,9 +372,9 @@ def test_without_source_a_local_list_may_change_in_a_branch():
     agrees(without_source(appends), -1)
 
 
-@pytest.mark.parametrize(("function", "cause"), [(runs_while, "paths"), (runs_for, "needs the function's source")])
-def test_without_source_a_loop_is_refused(function, cause):
-    refused(without_source(function), 1, match=cause)
+@pytest.mark.parametrize("function", [runs_while, runs_for, runs_over])
+def test_without_source_a_loop_is_refused(function):
+    refused(without_source(function), 1, match="needs the function's source")
 
 
 @pytest.mark.usefixtures("interp")

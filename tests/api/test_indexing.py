@@ -179,7 +179,7 @@ def updated(tmp_path, made, then="w = z; z += x[1]"):
         *("np.zeros(())", "np.ones((), 'f4')", "np.zeros((), int)", "np.full((), x[2])", "np.zeros_like(x[0])"),
         *("np.array(x[1])", "np.asarray(x[1])", "np.asarray(a, 'f4')", "np.copy(x[1])", "np.copy(len(x) / 2)"),
         *("np.where(x[1] > 0, x[2], 0)", "a.copy()", "a.astype('f4')", "x[0, ...].copy()", "np.array(a).T"),
-        *("np.transpose(len(x) / 2)", "np.array(a).real", "np.array(a).conj()"),
+        *("np.transpose(len(x) / 2)", "np.array(a).real", "np.array(a).conj()", "np.array(1.0)", "x[0][...]"),
         *("x[1]", "x[1].copy()", "x[1].astype('f4')", "np.float64(a)", "a + 1", "a[()]", "np.transpose(x[1])"),
     ],
 )
@@ -199,16 +199,21 @@ def test_views_see_an_update_and_copies_do_not(tmp_path, made, alias):
 @pytest.mark.parametrize(
     ("made", "alias"),
     [
-        *((made, "z") for made in ("a", "np.asarray(a)", "outside", "np.array(1.0)", "x[0, ...]", "x[0][...]")),
+        *((made, "z") for made in ("a", "np.asarray(a)", "outside", "x[0, ...]")),
         *((made, "z") for made in ("np.zeros(()) if x[0] else x[1]", "np.array(1.0) if x[0] else 2.0")),
         ("np.array(x[1] * 1j).imag", "z"),
         ("np.zeros(())", "z if x[0] else x[1]"),
         ("np.zeros((), int)", "max(z, len(x))"),
-        ("np.zeros((2, 2))", "z[np.zeros((), int)]"),
     ],
 )
 def test_an_update_that_a_0_d_array_cannot_follow_is_refused(tmp_path, made, alias):
-    refused(updated(tmp_path, made, f"w = {alias}; z += 1"), np.arange(4.0), np.array(5.0), match="in place")
+    function = updated(tmp_path, made, f"w = {alias}; z += 1")
+    refused(function, np.arange(4.0), np.array(5.0), match="in place|may share memory")
+
+
+@pytest.mark.usefixtures("interp")
+def test_a_0_d_array_as_an_index_makes_a_copy(tmp_path):
+    agrees(updated(tmp_path, "np.zeros((2, 2))", "w = z[np.zeros((), int)]; z += 1"), np.arange(4.0), np.array(5.0))
 
 
 def test_an_operator_may_update_its_own_0_d_array(device):
@@ -218,37 +223,6 @@ def test_an_operator_may_update_its_own_0_d_array(device):
         return alias
 
     same(soac.map(step, np.arange(4.0)), np.array([1.0, 1, 3, 4]))
-
-
-def update_argument(x):
-    x += 1
-
-
-def update_view(x):
-    y = (x * 2)[1:]
-    y += 1
-
-
-def update_either(x):
-    a, b = x * 2, x * 3
-    y = a if x[0] else b
-    a += 1
-    return y
-
-
-def update_in_branch(x):
-    y = x * 2
-    if x[0]:
-        y += 1
-
-
-def assign_element(x):
-    (x * 2)[0] = 1
-
-
-@pytest.mark.parametrize("function", [update_argument, update_view, update_either, update_in_branch, assign_element])
-def test_other_updates_are_refused(function):
-    assert refused(function, np.ones(3), match="in place|assigning to part").help
 
 
 def test_masks_and_run_time_steps_are_refused():

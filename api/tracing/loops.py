@@ -1,0 +1,136 @@
+"""The `for` and `while` statements: which of them become loops of the IR, and which stay Python's own.
+
+A loop that Python could run is still rolled if it is long, unless its body turns out to need a constant.
+"""
+
+import functools
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from types import FunctionType
+from typing import TypeVar
+
+from soac.ir.errors import CompileError
+from soac.ir.types import BOOL, FALSE, TRUE, Atom, Const, const
+from soac.tracing.branches import branch
+from soac.tracing.iteration import Items, countable
+from soac.tracing.locations import refusal
+from soac.tracing.rolling import Rolled, Step
+from soac.tracing.trace import MOST_STEPS, current, op
+from soac.tracing.tracer import ScalarTracer
+from soac.tracing.values import as_tracer, scalar, truth
+
+T = TypeVar("T")
+Names = Sequence[str]
+
+SHORT = 16
+"""A nest of constant loops is unrolled for as long as it has no more steps in all."""
+
+MAX_STEPS = 2048
+"""How far a loop that does run-time work is unrolled, if it must be."""
+
+_COPIES: ContextVar[int] = ContextVar("copies that unrolling makes of the code being traced", default=1)
+_CAN_UNROLL: ContextVar[bool] = ContextVar("whether a loop being rolled could be unrolled instead", default=False)
+
+
+@contextmanager
+def _setting(variable: ContextVar[T], value: T) -> Iterator[None]:
+    token = variable.set(value)
+    try:
+        yield
+    finally:
+        variable.reset(token)
+
+
+def prefer_constant(why: str) -> None:
+    """Have the loops around be unrolled, if they can be."""
+    if _CAN_UNROLL.get():
+        raise refusal(why, "give them one type")
+
+
+def _is_running(step: Step) -> Atom:
+    flags = [scalar(as_tracer(flag), BOOL) for flag in step.flags]
+    return op("invert", functools.reduce(functools.partial(op, "bitwise_or"), flags, FALSE))
+
+
+def _try(roll: Callable[[], Rolled]) -> Rolled | Exception:
+    """If the fault is not that a constant was needed, unrolling will meet it again."""
+    scopes = current().scopes
+    owned = [dict(scope.owned) for scope in scopes]
+    try:
+        with _setting(_CAN_UNROLL, True):
+            return roll()
+    except RecursionError:
+        raise
+    except Exception as error:
+        for scope, objects in zip(scopes, owned, strict=True):
+            scope.owned = objects
+        return error
+
+
+def _unrolled(items: Iterable[T], obstacle: object = None) -> Iterator[T]:
+    """The items, unless there are too many for a loop that does run-time work."""
+    stms = current().stms
+    before = len(stms)
+    for count, item in enumerate(items):
+        if count >= MAX_STEPS and len(stms) > before:
+            message = f"a loop over Python's objects is unrolled, and this one has more than {MAX_STEPS} steps"
+            raise obstacle if isinstance(obstacle, CompileError) else refusal(message, "loop over a range or an array")
+        yield item
+
+
+def _run(step: Step, items: Iterable[object], obstacle: object = None) -> None:
+    for item in _unrolled(items, obstacle):
+        step.run(item)
+        if any(flag is True for flag in step.flags):
+            return
+
+
+def loop_for(iterable: Iterable[object], body: FunctionType, names: Names, carried: Names, stops: Names) -> None:
+    step = Step(body, names, carried, stops)
+    if (items := countable(iterable)) is None:
+        _run(step, iterable)
+        return
+    roll = functools.partial(Rolled, step, items.count, items.at, lambda: ScalarTracer(_is_running(step)))
+    if not isinstance(items.count, Const):
+        roll().emit()
+    else:
+        copies = _COPIES.get() * items.count.value
+        rolled = _try(roll) if copies > SHORT and items.count.value > 1 else None
+        if isinstance(rolled, Rolled) and not (copies <= MAX_STEPS and rolled.is_constant):
+            rolled.emit()
+        else:
+            numbers = map(const, range(items.count.value))
+            with _setting(_COPIES, copies):
+                _run(step, map(items.at, numbers) if iterable is items else iterable, rolled)
+    _check_lengths(items, step)
+
+
+def _check_lengths(items: Items, step: Step) -> None:
+    for a, b in itertools.pairwise(items.lengths):
+        agree = op("bitwise_or", op("equal", a, b), op("invert", _is_running(step)))
+        current().check(agree, ValueError, "zip(strict=True) is given {} items and {}", a, b)
+
+
+def loop_while(test: Callable[[], object], body: FunctionType, names: Names, carried: Names, stops: Names) -> None:
+    """The loop is rotated: the first test decides whether to take any step, and the others end each step."""
+    step = Step(body, names, carried, stops)
+
+    def go_on() -> object:
+        return branch(ScalarTracer(_is_running(step)), test, lambda: False)
+
+    def roll(first: Atom) -> Rolled:
+        return Rolled(step, op("select", first, MOST_STEPS, 0), lambda _: None, go_on)
+
+    if (condition := truth(as_tracer(test()))) == TRUE:
+        rolled = _try(lambda: roll(TRUE))
+        if isinstance(rolled, Rolled) and not rolled.is_constant:
+            rolled.emit()
+            return
+        for _ in _unrolled(range(MAX_STEPS) if isinstance(rolled, Rolled) else itertools.count(), rolled):
+            step.run(None)
+            if (condition := truth(as_tracer(go_on()))) != TRUE:
+                break
+    if condition != FALSE:
+        roll(condition).emit()
