@@ -8,18 +8,19 @@ from soac.codegen.code import Code
 from soac.codegen.cpu.lanes import LANE, any_lane, first_where, rarely
 from soac.codegen.host.env import Host
 from soac.codegen.host.size import Size
-from soac.codegen.imp import TRUE, Exp, Load, Memory, Operand, Space, lit, smaller
+from soac.codegen.imp import TRUE, Exp, Load, Memory, Operand, Space, lit, select, smaller
 from soac.codegen.kernel.base import AnyKernel, Checks
 from soac.codegen.kernel.packing import pack
 from soac.codegen.values import Value
 from soac.ir.errors import Location
 from soac.ir.nodes import Stm
-from soac.ir.types import I64, U64, Scalar
+from soac.ir.types import BOOL, I64, U64, Scalar
 from soac.runtime import plan
 from soac.runtime.native.code import Processor
 
 _BETWEEN_LOOKS = 1 << 14
 """After so many steps of its loops, a task looks whether it should stop."""
+_STACK_BYTES = 160 * 1024
 
 
 class CpuHost(Host):
@@ -42,12 +43,25 @@ class Task(AnyKernel):
 
     host: CpuHost
 
-    def __init__(self, host: CpuHost, lanes: int, location: Location | None) -> None:
+    def __init__(self, host: CpuHost, count: Size, lanes: int, location: Location | None) -> None:
         super().__init__(host, location)
         self.lanes = lanes
+        self.factors: dict[Exp, Value] = {}
+        """The operands of each product of floats that has been computed."""
         self._steps: Load | None = None
+        self._stacked = 0
         with self.at_start():
             self.number = self.let(imp.Op("task", (), I64), "task")
+            many = self.size(host.threads + 1 <= count, "many", BOOL)
+            self._seat = self.let(select(many, imp.Op("worker", (), I64), self.number), "seat")
+            """Whose scratch memory it uses. A thread has the same for all its tasks, so that stays in the cache."""
+
+    def let(self, value: Exp, hint: str = "t") -> Exp:
+        name = super().let(value, hint)
+        match value:
+            case imp.Op("multiply", (Exp() as a, Exp() as b), type) if type.kind == "f" and _are_fixed(a, b):
+                self.factors[name] = a, b
+        return name
 
     def checking(self, stms: Sequence[Stm]) -> AbstractContextManager[Checks]:
         return nullcontext(self)
@@ -72,7 +86,7 @@ class Task(AnyKernel):
 
     def interleaving(self, count: Size) -> tuple[Exp, Exp]:
         with self.at_start():
-            return self.let(self.number * self.size(count * self.lanes, "room") + LANE, "own"), lit(self.lanes)
+            return self.let(self._seat * self.size(count * self.lanes, "room") + LANE, "own"), lit(self.lanes)
 
     def stay_responsive(self) -> None:
         """The count is in memory, since a variable that changes under a mask would be a vector."""
@@ -87,7 +101,13 @@ class Task(AnyKernel):
         return tuple(element)
 
     def stack(self, element: Scalar, count: int, hint: str) -> Memory:
-        """An array of the task's own, which all its lanes share."""
+        """An array of the task's own, which all its lanes share. Once the stack is full, it is scratch memory."""
+        if self._stacked + count * element.size > _STACK_BYTES:
+            share = -(-count * element.size // (64 * self.lanes)) * 64
+            self.expanded.append((name := self.host.names.fresh(hint), Size(share)))
+            with self.at_start():
+                return self.at(self.address(self.buffer(name, element)) + self._seat * (share * self.lanes), element)
+        self._stacked += count * element.size
         self.prologue.append(imp.Declare(memory := Memory(self.names.fresh(hint), element, Space.SHARED), lit(count)))
         return memory
 
@@ -111,6 +131,10 @@ class Task(AnyKernel):
                 self.return_if(self.effect("should_stop", I64).ne(0))
 
 
+def _are_fixed(*xs: Exp) -> bool:
+    return all(isinstance(x, imp.Lit) or (isinstance(x, imp.Ref) and not x.mutable) for x in xs)
+
+
 def fail(code: Code, record: Memory, site: int, values: Sequence[Exp]) -> None:
     """Fill the failure record in, unless another thread has, and return."""
     with code.when(code.effect("atomic_cas", U64, record, 0, lit(0, U64), lit(site, U64)).eq(0)):
@@ -131,8 +155,8 @@ def tasks(
     ordered: bool = False,
 ) -> Iterator[Task]:
     """Write a kernel, and add its launch to the plan."""
-    k = Task(host, lanes, location)
+    k, seats = Task(host, count, lanes, location), count.at_most(host.threads)
     yield k
     position, args = len(host.kernels), k.finish(kind, summary, lanes, ordered=ordered)
-    k.expand(count * lanes)
+    k.expand(seats * lanes)
     host.steps.append(plan.Launch(position, count.term, args))

@@ -9,15 +9,12 @@ from functools import reduce
 from soac.codegen.host.env import Host, Stored
 from soac.codegen.host.size import Size
 from soac.codegen.host.versions import Version
-from soac.compiler.cost import cost
+from soac.codegen.host.work import volume, work
 from soac.compiler.flatten import Segmented, distribute
 from soac.ir.errors import Location
-from soac.ir.nodes import Body, Loop, Map, Soac, Stm
+from soac.ir.nodes import Body, Map, Soac, Stm
 from soac.ir.traverse import lambdas
-from soac.ir.types import Atom, Const
 
-_GUESS = 32
-"""Stands for a size or a number of steps that only the kernel knows."""
 _MOST_WORK = 1 << 40
 
 
@@ -40,7 +37,7 @@ class Nest:
     @property
     def work(self) -> Size:
         """About how many simple operations one row takes; at least 1."""
-        return self.host.let(self._work(self.exp.body.body.stms).at_least(1).at_most(_MOST_WORK), "work")
+        return self.host.let(work(self.host, self.exp.body.body.stms).at_least(1).at_most(_MOST_WORK), "work")
 
     @property
     def segmented(self) -> Segmented | None:
@@ -54,30 +51,7 @@ class Nest:
     def _lower(self, body: Body) -> None:
         self.host.lower(body, self.results)
 
-    def _count(self, sizes: Sequence[Atom]) -> Size:
-        known = [isinstance(x, Const) or x in self.host.values for x in sizes]
-        extents = (
-            Size(self.host.term(x)).at_least(0) if k else Size(_GUESS) for x, k in zip(sizes, known, strict=True)
-        )
-        return reduce(Size.__mul__, extents, Size(1))
-
     def _widths(self, stms: Sequence[Stm]) -> list[Size]:
-        found = [self._count(stm.exp.shape) for stm in stms if isinstance(stm.exp, Soac)]
+        found = [volume(self.host, stm.exp.shape) for stm in stms if isinstance(stm.exp, Soac)]
         inner = (function for stm in stms if not isinstance(stm.exp, Soac) for function in lambdas(stm.exp))
         return list(dict.fromkeys([*found, *(width for x in inner for width in self._widths(x.body.stms))]))
-
-    def _work(self, stms: Sequence[Stm]) -> Size:
-        total = Size(cost([stm for stm in stms if not lambdas(stm.exp)]))
-        for stm in stms:
-            match stm.exp:
-                case Soac(shape):
-                    times = self._count(shape)
-                case Loop(count, _, function) if isinstance(function.body.results[0], Const):
-                    times = self._count([count])
-                case Loop(count):
-                    times = self._count([count]).at_most(_GUESS)
-                case _:
-                    times = Size(1)
-            for function in lambdas(stm.exp):
-                total += times * self._work(function.body.stms)
-        return total

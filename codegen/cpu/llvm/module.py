@@ -1,6 +1,6 @@
 """A program's functions as one LLVM module.
 
-Kernels and the host's code are all `f(call, words, task)`, and read each parameter from the low bytes of a word.
+Kernels and the host's code are all `f(call, words, task, worker)`. Each parameter is in the low bytes of a word.
 """
 
 from collections import Counter
@@ -73,7 +73,7 @@ class _Module:
                 given[x.name] = memory.load(w, word, x.type, constant(0))
         calls = self._calls.total()
         Body(w, Variance(function.body), partial(self._outside, None), given, pointers).block(function.body)
-        header = f"; {function.summary}\ndefine {name}(i64 %call, ptr %words, i64 %task) {_ATTRIBUTES}"
+        header = f"; {function.summary}\ndefine {name}(i64 %call, ptr %words, i64 %task, i64 %worker) {_ATTRIBUTES}"
         # A math function that is not inlined would expect its operands in full registers.
         if function.mostly_scalar and calls == self._calls.total():
             header += f" {_HALF_WIDTH}"
@@ -104,8 +104,8 @@ class _Module:
         return "\n".join([header + " {", *w.slots, *w.lines, last, "}"])
 
     def _outside(self, within: _Math | None, w: Writer, x: imp.Op, operands: list[Value]) -> Value:
-        if x.name == "task":
-            return Value("%task", I64)
+        if x.name in ("task", "worker"):
+            return Value(f"%{x.name}", I64)
         if x.name == "kernel":
             kernel = self._kernels.get(int(operands[0].text))
             return Value(f'ptrtoint (ptr @"kernel.{kernel.name}" to i64)', I64) if kernel else constant(0)

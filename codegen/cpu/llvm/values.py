@@ -132,7 +132,12 @@ class Writer(Listing):
         return self.shuffle(x, x, reversed(range(self.lanes)))
 
     def extract(self, x: Value, lane: Value) -> Value:
-        return x if x.uniform else self.value(f"extractelement {self.typed(self.widen(x))}, {self.typed(lane)}", x.type)
+        if x.step:
+            return self.binary("add", x.first, self.binary("mul", x.step, self._resized(lane, x.type)))
+        return x if x.uniform else self.value(f"extractelement {self.typed(x)}, {self.typed(lane)}", x.type)
+
+    def _resized(self, index: Value, to: Scalar) -> Value:
+        return index if to.size == index.type.size else self.cast("trunc", index, to)
 
     def active(self, condition: Value | None = None) -> Value:
         """The active lanes, or those of them where a condition holds. A select keeps the others' poison out."""

@@ -13,10 +13,10 @@ from dataclasses import dataclass, replace
 from functools import partial, reduce
 from operator import mul
 
-from soac.codegen.cpu.blocks import Block, copy_block
 from soac.codegen.cpu.lanes import LANE
-from soac.codegen.cpu.schedules.rows import Step, row_shape, steps_along, unflatten
-from soac.codegen.cpu.schedules.sizing import fitting, task_length
+from soac.codegen.cpu.schedules.grid import Grid
+from soac.codegen.cpu.schedules.rows import Step, row_shape, steps_along
+from soac.codegen.cpu.schedules.sizing import fitting
 from soac.codegen.cpu.schedules.sweep import run_step
 from soac.codegen.cpu.schedules.table import Table
 from soac.codegen.cpu.schedules.traffic import Outputs
@@ -25,9 +25,10 @@ from soac.codegen.cpu.task import CpuHost, Task, tasks
 from soac.codegen.host.env import Stored
 from soac.codegen.host.size import Size
 from soac.codegen.host.versions import Version, threshold
-from soac.codegen.imp import Exp, ceil_div, lit, smaller
+from soac.codegen.imp import Exp, lit
 from soac.codegen.kernel.elements import Elements
-from soac.codegen.kernel.thread import Thread, offset_of, place
+from soac.codegen.kernel.places import flat_offset
+from soac.codegen.kernel.thread import Thread, place
 from soac.codegen.values import Value, fields
 from soac.ir.errors import Location
 from soac.ir.nodes import Index
@@ -41,12 +42,12 @@ _SHIFT, _LONGEST, _WIDEST = 19, 1 << 12, 1 << 7
 
 
 def blocked_versions(
-    host: CpuHost, elements: Elements, lanes: int, results: Sequence[Stored], location: Location | None
+    host: CpuHost, elements: Elements, lanes: int, length: Size, results: Sequence[Stored], location: Location | None
 ) -> list[Version]:
     *outer, width = extents = row_shape(host, elements)
     if not outer:
         return []
-    plan, steady = _Plan(host, elements, extents, lanes, results, location), walks(host, elements)
+    plan, steady = _Plan(host, elements, extents, lanes, length, results, location), walks(host, elements)
     awkward = [x for x in steady if x.read.array not in elements.streamed or x.read.indices != x.indices.params]
     reads = {stm.exp for stm in walk(elements.function.body.stms) if isinstance(stm.exp, Index)}
     # What is not staged is gathered, which pays only for the shortest rows.
@@ -77,6 +78,8 @@ class _Plan:
     elements: Elements
     extents: list[Size]
     lanes: int
+    length: Size
+    """How many elements make a task."""
     results: Sequence[Stored]
     location: Location | None
 
@@ -129,32 +132,20 @@ class _Plan:
     ) -> Iterator[tuple[Task, _Tile, Outputs]]:
         """Open a kernel at the loop over a task's blocks. Their rows lie along the one axis where `down` holds."""
         host = self.host
-        sides = [host.let(x, "side") for x in (*(x.choose(height, 1) for x in down), width)]
-        count = host.let(reduce(mul, map(Size.ceil_div, self.extents, sides)), "blocks")
-        area = reduce(mul, map(Size.at_most, self.extents, sides)).at_least(1)
-        each = host.let(Size(task_length([self.elements.function])).ceil_div(area), "each")
-        with tasks(host, "map", count.ceil_div(each), self.lanes, f"Map in {name} blocks.", self.location) as k:
+        grid = Grid.of(host, self.extents, [*(x.choose(height, 1) for x in down), width])
+        area = reduce(mul, map(Size.at_most, self.extents, grid.sides)).at_least(1)
+        each = host.let(self.length.ceil_div(area), "each")
+        with tasks(host, "map", grid.count.ceil_div(each), self.lanes, f"Map in {name} blocks.", self.location) as k:
             outputs = Outputs(k, self.results, host.count(self.elements.shape))
             stages = {x.read: Table.on_stack(k, fields(element_of(x.read.array)), room, "stage") for x in staged}
-            extents, full = ([k.size(x, "extent") for x in xs] for xs in (self.extents, sides))
-            grid = k.lets(list(map(ceil_div, extents, full)), "blocks")
-            with k.count(*k.share(k.size(count, "blocks"), k.size(each, "each")), hint="block") as block:
-                corner = list(k.lets(list(map(mul, unflatten(k, block, grid), full)), "corner"))
-                actual = k.lets(
-                    [smaller(n - x, side) for n, x, side in zip(extents, corner, full, strict=True)], "side"
-                )
-                zero: Exp = lit(0)
-                start = reduce(lambda flat, x: flat * x[0] + x[1], zip(extents, corner, strict=True), zero)
-                rows = _height([k.size(x, "down") for x in down], actual)
+            with grid.blocks(k, each) as (corner, sides):
+                first = self._index(corner[:-1], corner[-1])
+                shape = _height([k.size(x, "down") for x in down], sides), sides[-1]
                 for x in staged:
-                    array, first = host.stored[x.read.array], self._index(corner[:-1], corner[-1])
-                    source = place(k, array, offset_of(k, array, Thread(k, k).call(x.indices, [(i,) for i in first])))
-                    strides = [k.size(s * len(source), "stride") for s in (_pick(down, x.strides), x.strides[-1])]
-                    for to, field in zip(stages[x.read][0], source, strict=True):
-                        copy_block(
-                            k, Block.of(to, k.size(pitch, "pitch"), 1), Block.of(field, *strides), rows, actual[-1]
-                        )
-                yield k, _Tile(corner, list(actual), k.let(start, "start"), stages), outputs
+                    steps = _pick(down, x.strides), x.strides[-1]
+                    x.copy(k, first, steps, shape, stages[x.read], k.size(pitch, "pitch"))
+                start = k.let(flat_offset(corner, [k.size(x, "extent") for x in self.extents]), "start")
+                yield k, _Tile(corner, sides, start, stages), outputs
             outputs.finish()
 
     def _run(self, k: Task, tile: _Tile, step: Step, skip: Exp, outputs: Outputs) -> None:

@@ -54,7 +54,7 @@ def schedule_reduce(
         begin, end = k.share(k.size(count, "count"), length)
         outputs = Outputs(k, results[width:], count)
         for taken, elements in orders:
-            folder = Folder(k, combine, types, partial(_operands, k, elements, width, outputs))
+            folder = Folder(k, combine, types, partial(sweep_operands, k, elements, width, outputs))
             fetch = partial(prefetch, k, [host.stored[x] for x in elements.streamed])
             with k.when(k.size(taken, "taken", BOOL) & (begin < end)):
                 total = folder.in_any_order(begin, end) if any_order else folder.in_order(begin, end, fetch)
@@ -80,7 +80,9 @@ def _orders(host: CpuHost, exp: Reduce) -> list[tuple[Size, Elements]]:
     return [x for x in ((~turned, elements), (turned, backwards)) if x[0].known != 0]
 
 
-def _operands(k: Task, elements: Elements, width: int, outputs: Outputs, first: Exp, last: Exp, take: Take) -> None:
+def sweep_operands(
+    k: Task, elements: Elements, width: int, outputs: Outputs, first: Exp, last: Exp, take: Take
+) -> None:
     """The first `width` results of each element are operands, and the rest are outputs."""
 
     def consume(vector: Vector, results: list[Value]) -> None:

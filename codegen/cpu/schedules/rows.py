@@ -12,7 +12,7 @@ from itertools import pairwise
 from soac.codegen.cpu.task import Task
 from soac.codegen.host.env import Host
 from soac.codegen.host.size import Size
-from soac.codegen.imp import Exp, larger, lit, op, smaller
+from soac.codegen.imp import Exp, Ref, larger, lit, op, smaller
 from soac.codegen.kernel.elements import Elements
 from soac.ir.nodes import Apply, Index
 from soac.ir.traverse import lambdas, operands, walk
@@ -94,9 +94,14 @@ def steps(k: Task, elements: Elements, begin: Exp, end: Exp) -> Iterator[Step]:
         count = k.let(smaller(smaller(end - start, extents[-1] - column), k.lanes), "count")
         yield Step(k.let(start, "first"), count, count.eq(k.lanes), lambda at: [*row, *between, column + at])
         k.set_all((start, column), (start + count, column + count))
-        for axis, (before, place) in reversed(list(enumerate(zip(row, [*row[1:], column], strict=True), 1))):
-            with k.when(place.eq(extents[axis])):
-                k.set_all((before, place), (before + 1, lit(0)))
+        carry(k, [*row, column], extents)
+
+
+def carry(k: Task, index: Sequence[Ref], extents: Sequence[Exp]) -> None:
+    """Go on to the next row, if the last index has reached its extent."""
+    for axis in reversed(range(1, len(index))):
+        with k.when(index[axis].eq(extents[axis])):
+            k.set_all(index[axis - 1 : axis + 1], (index[axis - 1] + 1, lit(0)))
 
 
 @contextmanager

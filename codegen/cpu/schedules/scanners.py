@@ -35,20 +35,27 @@ class Scanner:
         return total
 
 
-class _InLanes(Scanner):
-    def __init__(self, k: Task, combine: Combine, folds: Table, length: int) -> None:
-        super().__init__(k, combine, folds, length)
+class Doubling:
+    """Scans one vector alone (Hillis and Steele)."""
+
+    def __init__(self, k: Task, combine: Combine) -> None:
+        self.k, self.combine = k, combine
         distances = (1 << step for step in range(k.lanes.bit_length() - 1))
         self._reached = {distance: k.let(lanes_from(distance), "reached") for distance in distances}
 
     def scan(self, vector: Vector, value: Value) -> tuple[Ref, ...]:
-        """One vector alone, by doubling (Hillis and Steele)."""
         k, running = self.k, self.k.variables(value, "running")
         for distance, reached in self._reached.items():
             earlier = k.lets([shift_up(x, distance) for x in running], "earlier")
             with k.when(vector.mask & reached):
                 k.set_all(running, self.combine(earlier, running))
         return running
+
+
+class _InLanes(Scanner):
+    def __init__(self, k: Task, combine: Combine, folds: Table, length: int) -> None:
+        super().__init__(k, combine, folds, length)
+        self.scan = Doubling(k, combine).scan
 
 
 class _WithCarry(_InLanes):

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from soac.codegen.cpu.task import CpuHost
+from soac.codegen.host.size import Size
 from soac.codegen.values import fields
 from soac.compiler.cost import cost
 from soac.ir.nodes import Index, Lambda
@@ -14,8 +15,9 @@ _MOST_CODE = 1024
 """Several registers at a time hide latency and the loop's own cost. This limits their operations, for compile time."""
 
 _LONGEST_TASK, _SHORTEST_TASK = 1 << 14, 1 << 11
-_TASK_COST = 1 << 18
+TASK_COST = 1 << 18
 """Some ten microseconds, which is what waking a thread costs. Anything smaller is one task, and wakes none."""
+_OVERHEAD = 4
 
 
 def lanes_for(host: CpuHost, functions: Sequence[Lambda], most_registers: int = 1) -> int:
@@ -31,7 +33,12 @@ def lanes_for(host: CpuHost, functions: Sequence[Lambda], most_registers: int = 
 
 def task_length(functions: Sequence[Lambda]) -> int:
     """It does not depend on the number of threads, so neither does the grouping of a reduction or a scan."""
-    return min(_LONGEST_TASK, max(_SHORTEST_TASK, _floor_power_of_two(_TASK_COST // _cost(functions))))
+    return min(_LONGEST_TASK, max(_SHORTEST_TASK, _floor_power_of_two(TASK_COST // _cost(functions))))
+
+
+def share_of(work: Size) -> Size:
+    """How many things that take so much work each make a task."""
+    return (Size(TASK_COST) // (work + _OVERHEAD)).at_least(1)
 
 
 def fitting(nbytes: int, types: Sequence[Scalar], least: int) -> int:

@@ -27,14 +27,16 @@ def sweep(
     *,
     args: Callable[[Vector], Sequence[Value]] = lambda _: (),
     then: Callable[[Exp], None] = lambda start: None,
+    thread: Callable[[], Thread] | None = None,
     reverse: bool = False,
 ) -> None:
     """`args` supply the lambda's parameters after the index. `consume` gets its results, and runs under no mask.
 
-    `then` follows either body. In `reverse`, positions count from the far end of the one dimension.
+    `then` follows either body. In `reverse`, positions count from the far end of the one dimension. `thread` makes
+    what runs the lambda, if that needs more than the host's values.
     """
     with steps(k, elements, begin, end) as step:
-        run_step(k, elements, step, consume, args=args, reverse=reverse)
+        run_step(k, elements, step, consume, args=args, thread=thread, reverse=reverse)
         then(step.start)
 
 
@@ -48,7 +50,7 @@ def run_step(
     thread: Callable[[], Thread] | None = None,
     reverse: bool = False,
 ) -> None:
-    """One round of `sweep`. `thread` makes what runs the lambda, if that needs more than the host's values."""
+    """One round of `sweep`."""
     interior, direction = Interior.of(k.host, elements.function, elements.shape), -1 if reverse else 1
     make = thread or (lambda: Thread(k, k))
     origin = k.let(make()[elements.shape[0]][0] - 1 - step.start, "origin") if reverse else step.start
@@ -74,3 +76,18 @@ def run_step(
         prefetch_after(k, [k.host.stored[x] for x in elements.streamed], vector)
         function = interior.function if step.straight else elements.function
         consume(vector, split(call(function, LANE, args(vector)), elements.result_types))
+
+
+def whole_or_masked(k: Task, count: Exp, body: Callable[[], None]) -> None:
+    """Run something in the first lanes. If that is all of them, a copy of it that has no mask is run."""
+    with k.when(count.eq(k.lanes)):
+        body()
+    with k.otherwise(), k.when(lanes_below(count)):
+        body()
+
+
+def apart(parent: Thread) -> Thread:
+    """A thread for one element. It knows all that its parent does, and what it binds stays its own."""
+    thread = parent.alone()
+    thread.values, thread.arrays = dict(parent.values), dict(parent.arrays)
+    return thread

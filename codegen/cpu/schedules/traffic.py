@@ -11,6 +11,7 @@ from soac.codegen.cpu.task import Task
 from soac.codegen.host.env import Stored
 from soac.codegen.host.size import Size
 from soac.codegen.imp import FALSE, Exp
+from soac.codegen.kernel.places import Place
 from soac.codegen.kernel.thread import place
 from soac.codegen.values import Value
 from soac.ir.types import BOOL
@@ -45,6 +46,22 @@ def prefetch_after(k: Task, arrays: Sequence[Stored], vector: Vector, *, write: 
         prefetch_at(k, array, vector.soon, write=write)
 
 
+def store(k: Task, array: Place, vector: Vector, value: Value, streaming: Exp = FALSE) -> None:
+    """Write a vector's elements of a dense array."""
+    if not vector.whole or vector.direction < 0:
+        with k.when(vector.mask):
+            k.set_all(array[vector.index], value)
+        return
+    first, *_ = array[vector.start]
+    parts = k.lets(interleave(*value) if len(value) == 2 else value)
+    places = [first.memory[first.index + j * k.lanes + LANE] for j in range(len(parts))]
+    with k.when(streaming):
+        for target, part in zip(places, parts, strict=True):
+            k.do("store_streaming", target.memory, target.index, part)
+    with k.otherwise():
+        k.set_all(places, parts)
+
+
 class Outputs:
     """The dense arrays that a kernel fills."""
 
@@ -59,18 +76,7 @@ class Outputs:
         with k.when(~streaming if vector.whole else FALSE):
             prefetch_after(k, self._arrays, vector, write=True)
         for array, value in zip(self._arrays, values, strict=True):
-            if not vector.whole or vector.direction < 0:
-                with k.when(vector.mask):
-                    k.set_all(place(k, array, vector.index), value)
-                continue
-            first, *_ = place(k, array, vector.start)
-            parts = k.lets(interleave(*value) if len(value) == 2 else value)
-            places = [first.memory[first.index + j * k.lanes + LANE] for j in range(len(parts))]
-            with k.when(streaming):
-                for target, part in zip(places, parts, strict=True):
-                    k.do("store_streaming", target.memory, target.index, part)
-            with k.otherwise():
-                k.set_all(places, parts)
+            store(k, Place.of(k, array), vector, value, streaming)
 
     def finish(self) -> None:
         with self._k.when(self._streaming):

@@ -6,10 +6,16 @@ from functools import reduce
 from itertools import takewhile
 from operator import or_
 
-from soac.codegen.cpu.schedules.motion import STILL, Motion, magnitude
+from soac.codegen.cpu.blocks import Block, copy_block
+from soac.codegen.cpu.schedules.table import Table
+from soac.codegen.cpu.task import Task
 from soac.codegen.host.env import Host
+from soac.codegen.host.motion import STILL, Motion, magnitude
 from soac.codegen.host.size import Size
+from soac.codegen.imp import Exp
 from soac.codegen.kernel.elements import Elements
+from soac.codegen.kernel.thread import Thread, offset_of, place
+from soac.codegen.values import Value
 from soac.compiler.dead_code import prune
 from soac.ir.nodes import Body, Index, Lambda
 from soac.ir.traverse import can_fail, walk
@@ -26,6 +32,18 @@ class Walk:
     """From the combinator's index to the read's. It cannot fail."""
     strides: tuple[Size, ...]
     """For each of the combinator's axes."""
+
+    def offset(self, k: Task, index: Sequence[Exp]) -> Exp:
+        """Where in its array it reads, at an index of the combinator."""
+        indices = Thread(k, k).call(self.indices, [(i,) for i in index])
+        return offset_of(k, k.host.stored[self.read.array], indices)
+
+    def copy(self, k: Task, index: Sequence[Exp], steps: Sequence[Size], shape: Value, to: Table, pitch: Exp) -> None:
+        """Copy a block of its elements from an index on, given the strides of the block's rows and columns."""
+        source = place(k, k.host.stored[self.read.array], self.offset(k, index))
+        strides = [k.size(x * len(source), "stride") for x in steps]
+        for dest, field in zip(to[0], source, strict=True):
+            copy_block(k, Block.of(dest, pitch, 1), Block.of(field, *strides), *shape)
 
     def runs_along(self, axis: int) -> Size:
         """Whether its elements lie close along an axis, and closer than along the last."""

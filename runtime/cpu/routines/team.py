@@ -33,7 +33,8 @@ from soac.runtime.cpu.routines.primitives import (
 from soac.runtime.cpu.state import LINE, Call, Stop, Team
 from soac.runtime.native.words import Array, indirect, pointer_to
 
-_run_task = indirect(3)
+_run_task = indirect(4)
+"""Takes the call, the kernel's words, the task, and a number below `threads` that no other thread in the launch has."""
 
 _AWAKE = 200_000
 """For how many nanoseconds a worker looks for the next job before it sleeps."""
@@ -51,7 +52,7 @@ def launch(call: Call, position: int, kernel: int, words: int, tasks: int, in_or
     began = nanoseconds() if call.profiled else 0
     call.arrived[0] = 0
     if tasks == 1:
-        _run_task(call, words, 0, kernel)
+        _run_task(call, words, 0, 0, kernel)
     elif tasks and team.threads > 1 and exchange_if(pointer_to(team.busy), 0, 1):
         leave_python(call)
         team.call = cast(int, call)
@@ -65,7 +66,7 @@ def launch(call: Call, position: int, kernel: int, words: int, tasks: int, in_or
         for task in range(tasks):
             if should_stop(call):
                 break
-            _run_task(call, words, task, kernel)
+            _run_task(call, words, task, 0, kernel)
     if call.profiled and tasks:
         _note(call, position, tasks, nanoseconds() - began)
     return call.failure[0] != 0
@@ -148,7 +149,7 @@ def _take_tasks(team: Team, me: int) -> None:
                 return
             task = first + fetch_add(taken, 1)
             if task < end:
-                _run_task(call, team.words, task, team.kernel)
+                _run_task(call, team.words, task, me, team.kernel)
 
 
 def _hire(team: Team, helpers: int) -> None:

@@ -1,0 +1,135 @@
+"""One tile of a nest's results, whose totals lie in the cache while a task goes down the reduction."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from soac.codegen.cpu.fused import Fusing
+from soac.codegen.cpu.lanes import LANE
+from soac.codegen.cpu.schedules.sweep import whole_or_masked
+from soac.codegen.cpu.schedules.table import Table
+from soac.codegen.cpu.schedules.traffic import prefetch_at
+from soac.codegen.cpu.schedules.walks import Walk
+from soac.codegen.cpu.task import Task
+from soac.codegen.host.env import Stored
+from soac.codegen.imp import Exp, Load, lit, smaller
+from soac.codegen.kernel.places import flat_offset
+from soac.codegen.kernel.thread import Thread, places
+from soac.codegen.values import Value, fields, split
+from soac.compiler.flatten import Segmented
+from soac.ir.nodes import Body, Index, Lambda
+from soac.ir.types import element_of
+
+_AHEAD_BYTES = 512
+
+
+@dataclass(frozen=True, slots=True)
+class Tiling:
+    lanes: int
+    rows: int
+    """How many rows' totals are in registers at once."""
+    slab: int
+    height: int
+    width: int
+    packed: Sequence[Walk] = ()
+    streamed: Sequence[Walk] = ()
+
+
+class Tile:
+    """Its columns lie along the nest's last axis, and its rows along the one before, if there is one."""
+
+    def __init__(self, k: Task, nest: Segmented, tiling: Tiling, corner: Sequence[Exp], sides: Sequence[Exp]) -> None:
+        self._k, self._nest, self._tiling, self._corner = k, nest, tiling, corner
+        self._height, self._width = (lit(1), *sides)[-2:]
+        types = fields(*map(element_of, nest.fold.op.neutral))
+        self._totals = Table.on_stack(k, types, tiling.height * tiling.width, "totals")
+        self._panels = {
+            x.read: Table.on_stack(k, fields(element_of(x.read.array)), tiling.slab * k.lanes, "panel")
+            for x in tiling.packed
+        }
+
+    def fold(self, begin: Exp, end: Exp) -> None:
+        k = self._k
+        with k.blocks(begin, end, self._tiling.slab) as (first, last):
+            with k.blocks(lit(0), self._width, k.lanes) as (left, right):
+                for x in self._tiling.packed:
+                    corner, shape = [*self._index(lit(0), left), first], (last - first, right - left)
+                    x.copy(k, corner, x.strides[:-3:-1], shape, self._panels[x.read], lit(k.lanes))
+                whole_or_masked(k, right - left, partial(self._fold_slab, first, last, left, first > begin))
+            k.stay_responsive()
+
+    def finish(self, results: Sequence[Stored]) -> None:
+        """Combine the totals with the neutral element, and give the nest's results."""
+        k, nest, fold = self._k, self._nest, self._nest.fold
+
+        def finish(index: Sequence[Exp], offset: Exp, totals: Value) -> None:
+            thread = self._thread(index)
+            total = k.variables(thread.all(fold.op.neutral), "total")
+            with k.when(thread[fold.shape[0]][0] > 0):
+                k.set_all(total, thread.combine(fold.op, total, totals))
+            rest = Lambda(nest.stm.targets, Body(nest.after, nest.outer.body.body.results))
+            values = thread.call(rest, split(total, [element_of(x) for x in rest.params]))
+            k.set_all(places(k, results, offset), values)
+
+        self._each(finish)
+
+    def store(self, arrays: Sequence[Stored], piece: Exp) -> None:
+        """Write the totals as those of one piece."""
+        k = self._k
+        first = k.let(piece * k.size(k.host.count(self._nest.outer.shape), "rows"), "first")
+        self._each(lambda index, offset, totals: k.set_all(places(k, arrays, first + offset), totals))
+
+    def _fold_slab(self, first: Exp, last: Exp, left: Exp, continues: Exp) -> None:
+        """One vector of columns. Past the tile's last row, that row is computed again."""
+        k, fold, count = self._k, self._nest.fold, self._tiling.rows
+        with k.count(0, self._height, count, "top") as top:
+            rows = [smaller(top + j, self._height - 1) if j else top for j in range(count)]
+            threads = [self._thread(self._index(row, left + LANE)) for row in rows]
+
+            def elements(position: Exp) -> Callable[[Thread], Value]:
+                shared = {x: k.lets(panel[(position - first) * k.lanes + LANE]) for x, panel in self._panels.items()}
+                self._ask_ahead(self._index(top, left), position)
+                return partial(self._element, position, shared)
+
+            totals = [k.variables(x, "total") for x in map(elements(first), threads)]
+            with k.count(first + 1, last, hint="position") as position:
+                element = elements(position)
+                for thread, total in zip(threads, totals, strict=True):
+                    k.set_all(total, thread.combine(fold.op, total, element(thread)))
+            for j, (thread, total) in enumerate(zip(threads, totals, strict=True)):
+                with k.when(continues):
+                    k.set_all(total, thread.combine(fold.op, self._total(top + j, left), total))
+                k.set_all(self._total(top + j, left), total)
+
+    def _element(self, position: Exp, shared: dict[Index, Value], thread: Thread) -> Value:
+        thread.shortcut = shared.get
+        return thread.call(self._nest.fold.body, [(position,)])
+
+    def _ask_ahead(self, index: Sequence[Exp], position: Exp) -> None:
+        """For the same place in the next slab."""
+        k = self._k
+        for x in self._tiling.streamed:
+            ahead = k.size(x.strides[-1] * self._tiling.slab, "ahead")
+            array = k.host.stored[x.read.array]
+            prefetch_at(k, array, x.offset(k, [*index, position]) + ahead)
+
+    def _each(self, take: Callable[[Sequence[Exp], Exp, Value], None]) -> None:
+        """Give each vector's index, flat index and totals."""
+        k = self._k
+        with k.count(0, self._height, hint="row") as row, k.blocks(lit(0), self._width, k.lanes) as (left, right):
+            index = k.lets(self._index(row, left + LANE), "index")
+            offset = flat_offset(index, Thread(k, k).all(self._nest.outer.shape))
+            whole_or_masked(k, right - left, lambda: take(index, offset, self._total(row, left)))
+
+    def _total(self, row: Exp, left: Exp) -> tuple[Load, ...]:
+        return self._totals[row * self._tiling.width + left + LANE]
+
+    def _index(self, row: Exp, column: Exp) -> list[Exp]:
+        offsets = [*[lit(0)] * len(self._corner), row, column][-len(self._corner) :]
+        return [x + offset for x, offset in zip(self._corner, offsets, strict=True)]
+
+    def _thread(self, index: Sequence[Exp]) -> Thread:
+        """One that has run what comes before the reduction."""
+        thread = Fusing(self._k, self._k)
+        thread.call(Lambda(self._nest.outer.body.params, Body(self._nest.before, ())), [(i,) for i in index])
+        return thread
