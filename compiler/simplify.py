@@ -29,6 +29,7 @@ from soac.ir.nodes import (
     Map,
     Program,
     Put,
+    Reduce,
     Scan,
     Soac,
     Sort,
@@ -152,6 +153,8 @@ class _Simplifier(Rewriter):
             self.keep(stm, Assert(condition, exp.failure, tuple(map(self.atom, exp.values))))
 
     def _combinator(self, stm: Stm, old: Soac) -> None:
+        if isinstance(old, Filter) and len(stm.targets) == 1:
+            old = _count(old, self.builder)
         for index in indices(old):
             self.extents.update(zip(index, map(self.atom, old.shape), strict=True))
         exp = rebuild(old, self.atom, self.function)
@@ -246,6 +249,12 @@ class _Simplifier(Rewriter):
                 go_on, *state = self.splice(exp.body.body)
             changed = {j for j in fixed if state[j] != self.atom(exp.initial[j])}
         return Lambda(tuple(params), Body(tuple(stms), (go_on, *(state[j] for j in kept)))), changed
+
+
+def _count(exp: Filter, builder: Builder) -> Reduce:
+    """A filter that gives only how many it keeps, as a sum."""
+    body = builder.indexed(1, lambda i: [builder.cast(Rewriter(builder).call(exp.body, [i])[0], I64)])
+    return Reduce(exp.shape, body, builder.monoid([ZERO], lambda a, b: [builder.apply("add", a, b)], commutative=True))
 
 
 def _can_speculate(exp: If) -> bool:

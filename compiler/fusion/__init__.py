@@ -24,11 +24,17 @@ def fuse_vertically(program: Program) -> Program:
 
 
 def _fuse_elements(program: Program) -> Program:
+    before, program = _census(program), simplify(inline(program))
     while True:
-        before = _census(program)
-        program = simplify(merge(collapse(simplify(inline(program))), unrelated=False))
+        program = _simplified(merge(collapse(program), unrelated=False), program)
         if not (after := _census(program)) or after >= before:
             return program
+        before, program = after, _simplified(inline(program), program)
+
+
+def _simplified(new: Program, old: Program) -> Program:
+    """Simplifying takes most of the time, and a round that changed nothing needs none."""
+    return old if new == old else simplify(new)
 
 
 def fuse_horizontally(program: Program) -> Program:

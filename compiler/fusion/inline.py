@@ -12,8 +12,8 @@ from soac.compiler.dead_code import prune
 from soac.compiler.uses import Use, uses
 from soac.ir.builder import Builder
 from soac.ir.nodes import Body, Index, Lambda, Map, Program, Reduce, Scan, Soac, Stm
-from soac.ir.traverse import Rewriter, is_nest, names_of, rebuild, walk
-from soac.ir.types import Atom, Var, shape_of
+from soac.ir.traverse import Rewriter, free_vars, is_nest, names_of, rebuild, walk
+from soac.ir.types import Atom, Var, element_of, shape_of
 
 _LIGHT = 8
 
@@ -27,7 +27,7 @@ class _Readers:
 
     def __init__(self, body: Body) -> None:
         self.uses: defaultdict[Var, list[Use]] = defaultdict(list)
-        self._made = {x: position for position, stm in enumerate(body.stms) for x in stm.targets}
+        self.made = {x: position for position, stm in enumerate(body.stms) for x in stm.targets}
         self._last_read: dict[Var, int] = {}
         self._taken: defaultdict[Var, list[int]] = defaultdict(list)
         """Where each array is used whole, and so may be overwritten."""
@@ -41,7 +41,7 @@ class _Readers:
 
     def outlives(self, array: Var, source: Var) -> bool:
         """Whether an array is still read once another, from which it is made, may have been overwritten."""
-        return any(self._made[array] < position <= self._last_read.get(array, -1) for position in self._taken[source])
+        return any(self.made[array] < position <= self._last_read.get(array, -1) for position in self._taken[source])
 
 
 class _Inliner(Rewriter):
@@ -52,6 +52,8 @@ class _Inliner(Rewriter):
         """For each array to inline, a lambda and which of its results is the element."""
         self.calls: ChainMap[tuple[int, tuple[Atom, ...]], tuple[Atom, ...]] = ChainMap()
         self.readers = _Readers(Body((), ()))
+        self.stored: set[Var] = set()
+        """The arrays of maps and scans that are not inlined."""
         self.in_kernel = False
 
     def splice(self, body: Body) -> tuple[Atom, ...]:
@@ -75,6 +77,9 @@ class _Inliner(Rewriter):
             return
         targets = self.keep(stm, exp)
         if not isinstance(exp, Map) or any(map(shape_of, exp.body.body.results)):
+            self.stored.update(targets if isinstance(exp, Scan) else ())
+            return
+        if self._narrows(exp):
             return
         found = [use for x in targets for use in self.readers.uses[x]]
         if _is_one_reader(found) and self._suits(exp, found) and not self._forces_copy(targets, exp.body.body):
@@ -84,6 +89,16 @@ class _Inliner(Rewriter):
             element = prune(exp.body.body, [x is target for x in targets])
             if self._is_light(element.stms) and not self._forces_copy([target], element):
                 self.elements[target] = Lambda(exp.body.params, element), 0
+            else:
+                self.stored.add(target)
+
+    def _narrows(self, exp: Map) -> bool:
+        """Whether a map only shrinks the elements of a stored array. Merged with its producer, it saves traffic."""
+        match list(uses([Stm((), exp)])), exp.body.body.results:
+            case [Use(source, aligned=True)], [element] if source in self.stored and source in self.readers.made:
+                alone = set(free_vars(exp)) <= {source, *exp.shape} and shape_of(source) == exp.shape
+                return alone and element_of(element).size < element_of(source).size
+        return False
 
     def _is_light(self, stms: Sequence[Stm]) -> bool:
         """An array inside a kernel is dearer to store than one outside."""
