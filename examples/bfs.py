@@ -12,6 +12,19 @@ import numpy as np
 import soac
 
 
+def visit(hops: Any, fresh: Any, level: Any) -> Any:
+    """The hops with some vertices at a new level, and those vertices without their repeats."""
+    if len(fresh) > len(hops) // 32:
+        # It pays to look at every vertex, since that leaves them in order, and their edges are then read in order too.
+        hops = soac.scatter(hops, fresh, level)
+        return hops, soac.filter(lambda v: hops[v] == level, soac.iota(len(hops), dtype=fresh.dtype))
+    # Each repeat of a vertex writes its ticket there, and the one whose ticket stays goes on.
+    tickets = soac.iota(len(fresh), dtype=np.int32)
+    claims = soac.scatter(hops, fresh, tickets)
+    frontier, _ = soac.filter(lambda entry: claims[entry[0]] == entry[1], (fresh, tickets))
+    return soac.scatter(claims, frontier, level), frontier
+
+
 @soac.jit
 def bfs(offsets: Any, targets: Any, source: Any) -> Any:
     """The hops from `source` to each vertex, or -1. The edges of `v` lead to `targets[offsets[v]:offsets[v + 1]]`."""
@@ -20,13 +33,9 @@ def bfs(offsets: Any, targets: Any, source: Any) -> Any:
     frontier = np.full(1, source, targets.dtype)
     while len(frontier) > 0:
         level += 1
-        reached = soac.expand(lambda v: offsets[v + 1] - offsets[v], lambda v, k: targets[offsets[v] + k], frontier)
-        fresh = soac.filter(lambda v: hops[v] < 0, reached)  # noqa: B023
-        # Several edges may reach one vertex. Each writes its ticket there, and the one whose ticket stays goes on.
-        tickets = soac.iota(len(fresh), dtype=np.int32)
-        hops = soac.scatter(hops, fresh, tickets)
-        frontier, _ = soac.filter(lambda edge: hops[edge[0]] == edge[1], (fresh, tickets))  # noqa: B023
-        hops = soac.scatter(hops, frontier, level)
+        edges = offsets[frontier], offsets[frontier + 1]
+        reached = soac.expand(lambda span: span[1] - span[0], lambda span, k: targets[span[0] + k], edges)
+        hops, frontier = visit(hops, soac.filter(lambda v: hops[v] < 0, reached), level)
     return hops
 
 

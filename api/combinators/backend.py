@@ -29,6 +29,13 @@ Give: TypeAlias = Callable[[Fields, Fields], None]
 """Takes indices for a destination's first axes, and the values to combine into what lies there."""
 
 
+Runs: TypeAlias = tuple[Value, Callable[[Value], Fields]]
+"""Runs of some sizes, end to end: their total, and for a place among them, which run it is in and how far."""
+
+MOST_RUNS = 2**32
+"""A run's number is stored at each of its places, so its width sets the speed."""
+
+
 class NoElements(Exception):
     """There is no element to call a function on, so plain Python cannot tell the type of its result."""
 
@@ -73,5 +80,5 @@ class Backend(Protocol):
     def sort(self, keys: Fields, arrays: Fields, descending: bool) -> Fields:
         """The first key counts most, and so does the first cell of a key that is a row."""
 
-    def spread(self, sizes: Value) -> tuple[Value, Value]:
-        """For each `i` and each `k < sizes[i]` in turn, `i` and `k`. The total is still to go through `check_total`."""
+    def spread(self, sizes: Value) -> Runs:
+        """The sum of the sizes is still to be checked, with `check_total`."""

@@ -4,7 +4,7 @@ A predicate, a key or a size goes through an ordinary map first, so that it may 
 """
 
 from soac import trees
-from soac.combinators.backend import Backend, Fields, Function, Value
+from soac.combinators.backend import MOST_RUNS, Backend, Fields, Function, Runs, Value
 from soac.combinators.calling import backend, combinator
 from soac.combinators.checks import arrays_in, check_callable, common_length, elements_at, rank, size, vector
 from soac.combinators.elements import operands
@@ -93,7 +93,7 @@ def segmented_reduce(op: Function, ne: object, offsets: object, xs: object) -> o
     return elements.narrowed(on.segmented_reduce(elements.operator(op, ne, False), bounds, arrays))
 
 
-def _spread(on: Backend, function: Function, xs: object) -> tuple[Value, Value]:
+def _spread(on: Backend, function: Function, xs: object) -> Runs:
     return on.spread(_each(on, lambda x: size(on, on.call(function, x), "a size"), xs))
 
 
@@ -103,5 +103,12 @@ def expand(size: Function, get: Function, xs: object) -> object:
     on = backend()
     for function in size, get:
         check_callable(function, "soac.expand(size, get, xs)")
-    (owners, places), (_, at) = _spread(on, size, xs), elements_at(on, [xs], "xs")
-    return on.tabulate(owners.shape, lambda j: on.call(get, *at(on.element(owners, j)), on.element(places, j)))
+    n, at = elements_at(on, [xs], "xs")
+    require(n <= MOST_RUNS, OverflowError, f"expand takes at most {MOST_RUNS} elements, not {{}}", n)
+    total, locate = _spread(on, size, xs)
+
+    def result(place: Value) -> object:
+        owner, k = locate(place)
+        return on.call(get, *at(owner), k)
+
+    return on.tabulate([total], result)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from soac import trees
-from soac.combinators.backend import Fields, Give, NoElements, Operator, Value
+from soac.combinators.backend import Fields, Give, NoElements, Operator, Runs, Value
 from soac.combinators.checks import check_segment, check_shape, check_total
 from soac.devices import check_array
 from soac.ir.ops import Values, apply_cast
@@ -158,8 +158,9 @@ class Loops:
         order = sorted(range(len(keys[0])), key=lambda i: [_sort_key(x[i]) for x in keys], reverse=descending)
         return _stacked([[x[i] for x in arrays] for i in order], arrays)
 
-    def spread(self, sizes: Values) -> tuple[Values, Values]:
+    def spread(self, sizes: Values) -> Runs:
         counts = sizes.tolist()
         check_total(sum(counts))
         owners = np.repeat(self.indices(len(counts)), counts)
-        return owners, np.array([k for count in counts for k in range(count)], np.int64)
+        places = [k for count in counts for k in self.indices(count)]
+        return len(owners), lambda j: (owners[j], places[j])

@@ -140,6 +140,12 @@ def test_narrow_sizes_do_not_wrap_around():
         soac.expand(lambda n: n, lambda n, k: k, np.array([2**64 - 1, 2], np.uint64))
 
 
+@pytest.mark.usefixtures("judge")
+def test_expand_refuses_more_elements_than_it_can_number():
+    with pytest.raises(OverflowError, match="at most 4294967296 elements, not 4294967297"):
+        soac.expand(abs, max, np.broadcast_to(np.int8(0), 2**32 + 1))
+
+
 def test_an_accumulator_takes_updates_in_loops_and_branches(device):
     def mark(acc, i, reach):
         for j in range(-1, reach):
@@ -199,6 +205,15 @@ def test_each_combinator_works_inside_a_map(rng, inner):
             same(soac.map(inner, m), want)
 
 
+def test_the_rows_of_a_result_may_have_any_one_size_that_is_not_negative(device):
+    function = soac.jit(lambda sizes: soac.map(lambda n: soac.iota(n), sizes))
+    same(function(np.array([3, 3])), np.array([[0, 1, 2]] * 2))
+    bad = ([3, 3, 2], "must have one shape, but an axis has size 3 in the first and 2"), ([-1, -1], "but is -1")
+    for sizes, cause in bad:
+        with pytest.raises(ValueError, match=rf"test_irregular.py:\d+: .*{cause}"):
+            function(np.array(sizes))
+
+
 def update_in_a_map(acc, x):
     soac.map(lambda y: acc.update(x, y) or y, INTS)
 
@@ -243,9 +258,7 @@ def test_an_accumulator_is_refused_once_its_function_has_returned():
         (lambda: soac.expand(lambda x: x / 2, lambda x, k: k, INTS), TypeError, "a size must be an integer"),
         (lambda: soac.expand(abs, INTS, INTS), TypeError, "not callable"),
         (lambda: soac.replicate(-1, 0), ValueError, "negative, but is -1"),
-        (lambda: soac.map(lambda n: soac.iota(n), INTS), ValueError, "rows of a result must have one shape"),
         (lambda: soac.map(lambda n: INTS[:n], INTS), ValueError, "size 0 in the first and [123] in another"),
-        (lambda: soac.map(lambda n: soac.iota(n - 1)[:0], INTS), ValueError, "negative, but is -1"),
         (lambda: soac.map(lambda n: INTS if n else n, INTS), soac.CompileError, "a 1-d array of int32"),
         (lambda: soac.accumulate(INTS, max, 0, lambda acc, x: acc.update(0.5, x), INTS), TypeError, "an index must"),
         (lambda: soac.accumulate(INTS, max, 0, lambda acc, x: acc.update(x, 0.5), INTS), soac.CompileError, "float"),

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from soac import trees
-from soac.combinators.backend import Fields, Give, Operator, Value
+from soac.combinators.backend import Fields, Give, Operator, Runs, Value
 from soac.combinators.traced import nodes, ordering, rounds, segments
 from soac.combinators.traced.nodes import as_size, at, either, integer, length, rows_at
 from soac.combinators.traced.parts import Part, by_columns, by_parts
@@ -77,8 +77,8 @@ class Traced:
         except Raised:
             raise refusal("the function raises on every path, so its result has no type") from None
 
-    def element(self, array: Tracer, i: Tracer) -> Value:
-        return at(array, i)
+    def element(self, array: Tracer, i: Tracer) -> Tracer:
+        return values.row(array, i.read(()))
 
     def tabulate(self, shape: Fields, function: Callable[..., object]) -> object:
         outline: list[object] = []
@@ -179,5 +179,5 @@ class Traced:
     def sort(self, keys: Fields, arrays: Fields, descending: bool) -> Fields:
         return ordering.sort(keys, arrays, descending)
 
-    def spread(self, sizes: Value) -> tuple[Value, Value]:
+    def spread(self, sizes: Value) -> Runs:
         return segments.spread(sizes)

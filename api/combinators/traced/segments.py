@@ -5,12 +5,12 @@ from typing import TypeAlias
 
 import numpy as np
 
-from soac.combinators.backend import Fields, Operator, Value
+from soac.combinators.backend import Fields, Operator, Runs, Value
 from soac.combinators.checks import check_segment, check_total
 from soac.combinators.traced import nodes, ordering, rounds
 from soac.combinators.traced.nodes import as_size, at, either, length, rows_at
 from soac.ir.spans import SIZE
-from soac.ir.types import I64, U64
+from soac.ir.types import I64, U32, U64
 from soac.tracing.values import as_tracer, cast
 
 Scan: TypeAlias = Callable[[Operator, Fields], Fields]
@@ -92,22 +92,28 @@ def is_inside(index: Fields, array: Value) -> Value:
     return inside
 
 
-def spread(sizes: Value) -> tuple[Value, Value]:
+def spread(sizes: Value) -> Runs:
     """Each run that is not empty marks its first place with its index, and a running maximum carries that along.
 
     So each output costs the same, whatever the sizes. Their sum saturates, so that it cannot wrap around.
     """
     n, beyond, zero = length(sizes), SIZE.high + 1, as_tracer(np.int64(0))
     adding = Operator(lambda a, b: [np.minimum(a[0] + b[0], beyond)], [zero], [()], True)
-    (ends,) = nodes.scan(adding, [cast(np.minimum(cast(sizes, U64), beyond), I64)])
+    wide: Value = cast(sizes, U64)
+    (ends,) = nodes.scan(adding, [np.minimum(wide, beyond).astype(np.int64)])
 
     def start(i: Value) -> Value:
         return np.where(i > 0, at(ends, np.maximum(i - 1, 0)), 0)
 
     (total,) = either(n > 0, lambda: [at(ends, n - 1)], lambda: [zero])
     check_total(total)
-    shape = [as_size(total)]
     firsts = nodes.tabulate([as_size(n)], lambda i: [np.where(start(i) < at(ends, i), start(i), -1)])
-    marks = nodes.update(nodes.tabulate(shape, lambda _: [zero]), None, firsts, [nodes.iota(n)])
-    (owners,) = nodes.scan(Operator(lambda a, b: [np.maximum(a[0], b[0])], [zero], [()], True), marks)
-    return owners, nodes.tabulate(shape, lambda j: [j - start(at(owners, j))])[0]
+    blank = as_tracer(np.uint32(0))
+    marks = nodes.update(nodes.tabulate([as_size(total)], lambda _: [blank]), None, firsts, [cast(nodes.iota(n), U32)])
+    (owners,) = nodes.scan(Operator(lambda a, b: [np.maximum(a[0], b[0])], [blank], [()], True), marks)
+
+    def locate(j: Value) -> Fields:
+        owner = cast(at(owners, j), I64)
+        return owner, j - start(owner)
+
+    return total, locate
