@@ -16,7 +16,7 @@ from soac.tracing.locations import located, refusal
 from soac.tracing.table import rule
 from soac.tracing.trace import current, op
 from soac.tracing.tracer import Part, Stored, Tracer, View
-from soac.tracing.values import as_tracer, body_over, cast, describe, is_ndarray, is_writable, row, whole
+from soac.tracing.values import as_tracer, body_over, cast, describe, holds_tracer, is_ndarray, is_writable, row, whole
 
 
 def require_writable(target: object) -> None:
@@ -88,7 +88,8 @@ def _setitem(array: object, key: object, value: object, /) -> object:
     if not is_basic(key):
         help = "use soac.scatter, soac.reduce_by_index or np.where"
         raise refusal("assigning through a mask or an array of indices is not supported", help)
-    target, x = view(as_tracer(array), key), as_tracer(value)
+    is_listed = isinstance(value, tuple | list | range) and not holds_tracer(value)
+    target, x = view(as_tracer(array), key), as_tracer(np.array(value, array.dtype) if is_listed else value)
     if x.sizes and not target.sizes and not any(part is ... for part in trees.leaves(key)):
         raise located(ValueError, f"an element cannot be set to {describe(x)}")
     x = _stored(x, target.element)

@@ -181,7 +181,7 @@ def _index_sequence(items: Sequence[object], key: Tracer) -> object:
     position = checked(index, const(len(items)), 0)
     if not items:
         raise located(IndexError, f"{type(items).__name__} index out of range")
-    if len({describe(x) for x in items}) > 1 and not isinstance(position, Const):
+    if key.weak and len(set(map(describe, items))) > 1 and not isinstance(position, Const):
         prefer_constant(f"a {type(items).__name__} of unlike things is indexed by a run-time value")
     if len(items) > _SHORT and not any(isinstance(x, Tracer | np.ndarray) or not is_numeric(x) for x in items):
         element = as_tracer(items).read([position])

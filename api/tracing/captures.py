@@ -114,7 +114,8 @@ def _array(name: str, array: np.ndarray | DeviceArray, hint: str, argument: bool
     rank = f"{name}.ndim" if isinstance(array, np.ndarray) else f"len({name}.shape)"  # Each is the quicker way.
     trace.guards.require(f"({name}.dtype is {dtype} or {name}.dtype == {dtype}) and {rank} == {array.ndim}")
     sizes = [size_parameter("nmkl"[axis % 4], f"{name}.shape[{axis}]") for axis in range(array.ndim)]
-    var = trace.var(hint, Array(element, tuple(sizes)) if sizes else element)
+    with trace.inside(trace.scopes[0]):
+        var = trace.var(hint, Array(element, tuple(sizes)) if sizes else element)
     trace.inputs.append(Input(var, name, hidden=not argument))
     return Stored(var)
 

@@ -20,7 +20,7 @@ from soac.tracing.loops import loop_for, loop_while
 from soac.tracing.trace import current
 from soac.tracing.tracer import Tracer
 from soac.tracing.values import is_array, own, require, suggest_name, with_memory
-from soac.tracing.variables import choose, defined
+from soac.tracing.variables import choose, defined, unreturned
 
 __all__ = [
     "DEAD",
@@ -49,6 +49,7 @@ __all__ = [
     "quotable",
     "routed",
     "truth",
+    "unreturned",
     "writable",
 ]
 

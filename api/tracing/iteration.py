@@ -31,7 +31,8 @@ class Items:
     """These must turn out equal, if the loop runs to its end."""
 
     def __iter__(self) -> Iterator[object]:
-        return iter(self.plain())
+        items: Iterable[object] = self.plain()
+        return iter(items)
 
 
 def countable(value: object) -> Items | None:

@@ -183,7 +183,7 @@ class Join:
         return self._sizes[pair]
 
     def _result(self, side: int, x: Tracer | None, element: Scalar, sizes: tuple[Atom, ...]) -> Atom:
-        given = {size: pair[side] for pair, size in self._sizes.items()}
+        given: dict[Atom, Atom] = {size: pair[side] for pair, size in self._sizes.items()}
         own_sizes = [given.get(size, size) for size in sizes]
         with current().inside(self._arms[side].scope):
             if x is None:

@@ -5,24 +5,16 @@ Any other is left unbound by a loop that assigns it. So a read that is missed he
 
 import ast
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
 
 from soac.tracing.syntax import SCOPES, in_scope
 
 Names = frozenset[str]
 
 
-class _Exits(NamedTuple):
-    """What is live where `break` and `continue` lead."""
-
-    broken: Names = frozenset()
-    continued: Names = frozenset()
-
-
 def live_at_loops(function: ast.FunctionDef) -> dict[int, Names]:
     """By the line of each loop."""
     analysis = _Liveness(function)
-    analysis.block(function.body, frozenset(), _Exits())
+    analysis.block(function.body, frozenset(), frozenset())
     return analysis.loops
 
 
@@ -75,25 +67,26 @@ class _Liveness:
             found |= more
         return frozenset(found)
 
-    def block(self, stms: Sequence[ast.stmt], after: Names, exits: _Exits) -> Names:
+    def block(self, stms: Sequence[ast.stmt], after: Names, at_loop: Names) -> Names:
+        """What is live before some statements. `at_loop` is what the loop around them carries."""
         for stm in reversed(stms):
-            after = self._statement(stm, after, exits)
+            after = self._statement(stm, after, at_loop)
         return after
 
-    def _statement(self, stm: ast.stmt, after: Names, exits: _Exits) -> Names:
+    def _statement(self, stm: ast.stmt, after: Names, at_loop: Names) -> Names:
+        """A jump also counts as going on to the next statement, since it is traced as a flag and its path does."""
         match stm:
-            case ast.Break():
-                return exits.broken
-            case ast.Continue():
-                return exits.continued
-            case ast.Return() | ast.Raise():
-                return self._uses(stm)
+            case ast.Break() | ast.Continue() | ast.Return():
+                return after | at_loop | self._uses(stm)
             case ast.If(test, body, orelse):
-                return self._uses(test) | self.block(body, after, exits) | self.block(orelse, after, exits)
+                return self._uses(test) | self.block(body, after, at_loop) | self.block(orelse, after, at_loop)
             case ast.With(items, body):
-                return self._uses(*items) | self.block(body, after, exits)
-            case ast.For() | ast.While():
-                return self._loop(stm, after, exits)
+                return self._uses(*items) | self.block(body, after, at_loop)
+            case ast.For(target, items):
+                head = self._loop(stm, after | self.block(stm.orelse, after, at_loop) | self._uses(target), [target])
+                return head | self._uses(items)
+            case ast.While(test):
+                return self._loop(stm, after | self.block(stm.orelse, after, at_loop) | self._uses(test), [])
             case ast.Assign(targets):
                 return (after - _stored(targets)) | self._uses(stm)
             case ast.AnnAssign(target, value=ast.expr()):
@@ -102,11 +95,8 @@ class _Liveness:
                 return (after - {name}) | self._uses(args, *decorators)
         return after | self._uses(stm)
 
-    def _loop(self, stm: ast.For | ast.While, after: Names, exits: _Exits) -> Names:
-        each = stm.target if isinstance(stm, ast.For) else stm.test
-        head = self.block(stm.orelse, after, exits) | self._uses(each)
-        assigned = _stored([each]) if isinstance(stm, ast.For) else set()
-        head |= self.block(stm.body, head, _Exits(after, head)) - assigned
-        self.block(stm.body, head, _Exits(after, head))  # Only now do the loops inside learn all that follows them.
-        self.loops[stm.lineno] = head | after
-        return head | self._uses(stm.iter) if isinstance(stm, ast.For) else head
+    def _loop(self, stm: ast.For | ast.While, head: Names, targets: Sequence[ast.expr]) -> Names:
+        head |= self.block(stm.body, head, head) - _stored(targets)
+        self.block(stm.body, head, head)  # Only now do the loops inside learn all that follows them.
+        self.loops[stm.lineno] = head
+        return head

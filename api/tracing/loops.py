@@ -12,14 +12,14 @@ from types import FunctionType
 from typing import TypeVar
 
 from soac.ir.errors import CompileError
-from soac.ir.types import BOOL, FALSE, TRUE, Atom, Const, const
+from soac.ir.types import FALSE, TRUE, Atom, Const, const
 from soac.tracing.branches import branch
 from soac.tracing.iteration import Items, countable
 from soac.tracing.locations import refusal
 from soac.tracing.rolling import Rolled, Step
 from soac.tracing.trace import MOST_STEPS, current, op
 from soac.tracing.tracer import ScalarTracer
-from soac.tracing.values import as_tracer, scalar, truth
+from soac.tracing.values import as_tracer, truth
 
 T = TypeVar("T")
 Names = Sequence[str]
@@ -50,16 +50,18 @@ def prefer_constant(why: str) -> None:
 
 
 def _is_running(step: Step) -> Atom:
-    flags = [scalar(as_tracer(flag), BOOL) for flag in step.flags]
-    return op("invert", functools.reduce(functools.partial(op, "bitwise_or"), flags, FALSE))
+    running: Atom = TRUE
+    for flag in step.flags:
+        running = op("bitwise_and", running, op("invert", truth(as_tracer(flag))))
+    return running
 
 
-def _try(roll: Callable[[], Rolled]) -> Rolled | Exception:
+def _try(roll: Callable[[], Rolled], can_unroll: bool = True) -> Rolled | Exception:
     """If the fault is not that a constant was needed, unrolling will meet it again."""
     scopes = current().scopes
     owned = [dict(scope.owned) for scope in scopes]
     try:
-        with _setting(_CAN_UNROLL, True):
+        with _setting(_CAN_UNROLL, can_unroll):
             return roll()
     except RecursionError:
         raise
@@ -97,7 +99,7 @@ def loop_for(iterable: Iterable[object], body: FunctionType, names: Names, carri
         roll().emit()
     else:
         copies = _COPIES.get() * items.count.value
-        rolled = _try(roll) if copies > SHORT and items.count.value > 1 else None
+        rolled = _try(roll, copies <= MAX_STEPS) if copies > SHORT and items.count.value > 1 else None
         if isinstance(rolled, Rolled) and not (copies <= MAX_STEPS and rolled.is_constant):
             rolled.emit()
         else:

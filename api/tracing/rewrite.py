@@ -13,7 +13,7 @@ from types import CodeType
 from soac.ir.errors import CompileError, Location
 from soac.tracing.liveness import live_at_loops
 from soac.tracing.source import compile_like, definition_of
-from soac.tracing.statements import ITEM, restructure
+from soac.tracing.statements import ITEM, assigned, restructure
 from soac.tracing.syntax import assign, at, hook, in_scope, load, member, thunk
 
 _REFUSED: dict[type[ast.AST], tuple[str, str]] = {
@@ -78,7 +78,7 @@ class _Router(ast.NodeTransformer):
     def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
         is_generator = any(isinstance(x, ast.Yield | ast.YieldFrom) for x in in_scope(node.body))
         node.returns, live = None, live_at_loops(node)
-        self._carried.update(*live.values())
+        self._carried |= set().union(*live.values()).intersection(assigned(node.body))
         self._updated.update(_updated(node))
         self.generic_visit(node)
         node.decorator_list = [hook(x, "routed", x) for x in node.decorator_list]

@@ -27,7 +27,7 @@ def restructure(function: ast.FunctionDef, live: Mapping[int, Names]) -> list[as
     """The new body of a function whose expressions are rewritten already."""
     body = _block([*function.body, at(function.body[-1], ast.Return())], _Loop(live))
     # `nonlocal` needs the function itself to bind each name, which a statement that never runs is enough for.
-    bindings = [assign(function, name, ast.Constant(None)) for name in _assigned(body)]
+    bindings = [assign(function, name, ast.Constant(None)) for name in assigned(body)]
     return [
         at(function, ast.If(ast.Constant(False), [*bindings, ast.Pass()], [])),
         assign(function, RESULT, member(function, "DEAD")),
@@ -81,7 +81,7 @@ def _loop(stm: ast.For | ast.While, outer: _Loop) -> list[ast.stmt]:
     stops = [flag for flag in flags if flag != loop.continued]
     fresh = [_set(stm, flag, False) for flag in flags if flag == loop.continued]
     step = _unless(stm, stops, fresh + _block(stm.body, loop))
-    names = _assigned(step)
+    names = assigned(step)
     needed = {*outer.live[stm.lineno], RESULT, RETURNED, loop.broke}
     lists = [_listed(x) for x in (names, [name for name in names if name in needed], stops)]
     if isinstance(stm, ast.For):
@@ -124,12 +124,13 @@ def _flags(stms: Sequence[ast.stmt], loop: _Loop) -> list[str]:
 def _unless(place: ast.AST, flags: Sequence[str], stms: list[ast.stmt]) -> list[ast.stmt]:
     """Each arm sets the flag to the value that it has there, which makes it a constant again."""
     for flag in reversed(flags if stms else ()):
-        stms = _choice(place, load(flag), [_set(place, flag, True)], [_set(place, flag, False), *stms])
+        unused = [assign(place, RESULT, hook(place, "unreturned", load(RESULT)))] if flag == RETURNED else []
+        stms = _choice(place, load(flag), [_set(place, flag, True)], [_set(place, flag, False), *unused, *stms])
     return stms
 
 
 def _choice(place: ast.AST, test: ast.expr, then: list[ast.stmt], otherwise: list[ast.stmt]) -> list[ast.stmt]:
-    names = _assigned(then + otherwise)
+    names = assigned(then + otherwise)
     arms = [_function(place, name, [], names, body) for name, body in zip(_ARMS, (then, otherwise), strict=True)]
     return [*arms, at(place, ast.Expr(hook(place, "choose", test, *map(load, _ARMS), _listed(names))))]
 
@@ -144,7 +145,7 @@ def _listed(names: Sequence[str]) -> ast.expr:
     return ast.Tuple([ast.Constant(name) for name in names], ast.Load())
 
 
-def _assigned(stms: Sequence[ast.stmt]) -> list[str]:
+def assigned(stms: Sequence[ast.stmt]) -> list[str]:
     names: set[str] = set()
     for node in in_scope(stms):
         match node:

@@ -13,8 +13,8 @@ from soac.tracing.joins import DEAD, Join, Unsure
 from soac.tracing.locations import here, refusal
 from soac.tracing.statements import RESULT, RETURNED
 from soac.tracing.trace import current
-from soac.tracing.tracer import Tracer
-from soac.tracing.values import as_tracer, suggest_name, truth
+from soac.tracing.tracer import Stored, Tracer
+from soac.tracing.values import as_tracer, own, suggest_name, truth
 
 Variables = Mapping[str, object]
 
@@ -51,6 +51,15 @@ def defined(value: object, name: str) -> object:
         raise Raised
     current().check(truth(as_tracer(value.is_set)), UnboundLocalError, message)
     return value.value
+
+
+def unreturned(result: object) -> object:
+    """The function's result on a path that has not returned. Its arrays only hold places, so they alias nothing."""
+
+    def detached(x: object) -> object:
+        return own(Stored(x.version)) if isinstance(x, Stored) and x.memory.aliases else x
+
+    return trees.map_leaves(detached, result)
 
 
 def choose(test: object, then: FunctionType, otherwise: FunctionType, names: tuple[str, ...]) -> None:

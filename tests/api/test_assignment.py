@@ -39,7 +39,9 @@ def written(tmp_path, text):
         "for _ in range(k):\n    b[1:] = a[:-1] + 1\n    a, b = b, a",
         "for _ in range(k):\n    a[0] += 1\n    a = a * 2",
         "while a[0, 0] < k:\n    a += 1\n    if a[1, 1] > 6: return b, a",
-        "def bump(v):\n    for i in range(k):\n        v[i] += 1\n        if v[i] > 7: return\nbump(a[0]); bump(b.T[1])",
+        "for i in range(k):\n    a[i] += 1\n    if a[i, 1] > 5: return a[::-1], b[:i]",
+        "if k:\n    if k > 2: return a[1:], b\na[0] = 1\nif k:\n    if k > 1: return b, a",
+        "def bump(v):\n  for i in range(k):\n    v[i] += 1\n    if v[i] > 7: return\nbump(a[0]); bump(b.T[1])",
     ],
 )
 def test_a_change_agrees_with_numpy(tmp_path, change):
@@ -62,6 +64,13 @@ def test_a_stored_value_is_converted_as_numpy_does(dtype):
     for value in (*numbers, np.int64(300), np.int8(-1), np.uint64(2**63), np.float32(2.7), np.complex64(3 + 1j)):
         agrees(function, value)
     agrees(function, np.array(300))
+
+    def listed(k):
+        a = np.zeros(2, dtype)
+        a[k:] = [1.5, 300]
+        return a
+
+    agrees(listed, 0)
 
 
 def test_each_row_may_have_arrays_of_its_own(device):

@@ -259,7 +259,7 @@ def calls(x):
 def appends(x):
     found = []
     for i in range(20):
-        found.append(x * i)  # noqa: PERF401
+        found.append(x * i)
     while len(found) > 1:
         found = [a + b for a, b in itertools.zip_longest(found[::2], found[1::2], fillvalue=0)]
     return found[0]
@@ -361,7 +361,7 @@ def changes_structure(n):
 def grows_a_list(n):
     found = []
     for i in range(n):
-        found.append(i)  # noqa: PERF402
+        found.append(i)
 
 
 def picks_a_function(n):
@@ -382,7 +382,7 @@ def hides_a_closure(n):
 def too_long_for_a_list(n):
     found = []
     for i in range(10**6):
-        found.append(n + i)  # noqa: PERF401
+        found.append(n + i)
 
 
 @pytest.mark.parametrize(

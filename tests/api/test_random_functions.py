@@ -1,17 +1,18 @@
-"""Random Python functions, rich in control flow, mean the same compiled as they do in Python."""
+"""Random Python functions, rich in control flow and changes in place, mean the same compiled as they do in Python."""
 
 import itertools
 import linecache
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, reject
 from hypothesis import strategies as st
 from oracle import agrees
 
 import soac
 
 VARIABLES = st.sampled_from("abc")
+LEAVES = st.sampled_from(["one", "one", "u[b % 3]", "v[-1]", "np.int8(len(w))", "np.int8(k)"])
 FORMS = ["({} + {})", "({} - {})", "({} // {})", "min({}, {})", "({} or {})", "({} and {})", "({} if {} > b else {})"]
 TESTS = ["{} < {}", "{} == {}", "not {}", "{} <= a < {}", "{} and not {}", "{} % 2 or {} > 0", "True", "False"]
 
@@ -20,8 +21,20 @@ def filled(forms, parts):
     return st.builds(str.format, st.sampled_from(forms), parts, parts, parts)
 
 
-EXPRESSIONS = st.recursive(VARIABLES | st.just("one"), lambda parts: filled(FORMS, parts), max_leaves=4)
+EXPRESSIONS = st.recursive(VARIABLES | LEAVES, lambda parts: filled(FORMS, parts), max_leaves=4)
 CONDITIONS = filled(TESTS, EXPRESSIONS)
+
+
+SETS = ["a = {}", "b = {}", "c = {}", "a += {}", "b += {}", "c += {}", "k += 1", "k -= 2", "k = int({}) % 5"]
+CHANGES = [
+    *("u[{} % 3] = {}", "v[{} % 4] += {}", "u[k] = {}", "u[1:] += v[:-1]", "v[::-1] = v", "u += {}", "v[:] = {}"),
+    *("u, v = v, u", "u = v + {}", "v = u.copy()", "v = u", "u = u[::-1]", "w = w[1:]", "w = u[: {}] + one"),
+    "u = np.where(v > a, v, {})",
+]
+LOOPS = [
+    *("for _ in (0, 1):", "for _ in range({} % 3):", "for c in w:", "for k in range(2, {} % 4 - 1, -1):"),
+    *("for k, b in enumerate(reversed(u)):", "for _ in range(17):"),
+]
 
 
 @st.composite
@@ -30,24 +43,38 @@ def blocks(draw, depth=3, in_loop=False):
         return [f"    {line}" for line in draw(blocks(depth - 1, in_loop))]
 
     lines = []
-    for kind in draw(st.lists(st.sampled_from(["if", "if", "for", "set"] if depth else ["set"]), max_size=3)):
-        if kind == "set":
-            lines.append(f"{draw(VARIABLES)} {draw(st.sampled_from(['=', '+=']))} {draw(EXPRESSIONS)}")
+    kinds = ["if", "if", "for", "while"] * bool(depth) + ["set", "change"]
+    for kind in draw(st.lists(st.sampled_from(kinds), max_size=3)):
+        if kind in ("set", "change"):
+            lines.append(draw(filled(SETS if kind == "set" else CHANGES, EXPRESSIONS)))
+            continue
+        if kind == "while":
+            fuel = f"fuel{depth}"
+            lines += [f"{fuel} = 3", f"while {fuel} and ({draw(CONDITIONS)}):", f"    {fuel} -= 1", *inner(True)]
+        elif kind == "for":
+            lines += [draw(filled(LOOPS, EXPRESSIONS)), *inner(True)]
         else:
-            lines += [f"if {draw(CONDITIONS)}:", *inner()] if kind == "if" else ["for _ in (0, 1):", *inner(True)]
-            lines += ["else:", *inner()] if draw(st.booleans()) else []
-    ends = ["c += one", "c += one", "return a, b - c", "assert a != c", "raise KeyError"]
+            lines += [f"if {draw(CONDITIONS)}:", *inner()]
+        lines += ["else:", *inner()] if draw(st.booleans()) else []
+    ends = ["c += one"] * 3 + ["return a, b - c, k, u, w", "assert a != c", "raise KeyError"] * (depth < 3)
     return [*lines, draw(st.sampled_from(ends + ["break", "continue"] * in_loop))]
 
 
 @pytest.mark.usefixtures("interp")
 @given(blocks())
 def test_a_random_function_agrees_with_python(lines):
-    text = "def f(a, b, c):\n" + "".join(f"    {line}\n" for line in [*lines, "return c, a + b"])
+    first = "u, v, w, k = table + a, table * b, table[:2] - c, 0"
+    text = "def f(a, b, c):\n" + "".join(f"    {line}\n" for line in [first, *lines, "return c, a + b, k, u - v, w"])
     # A notebook keeps the text of its cells in the same way.
-    file, namespace = f"<cell {hash(text)}>", {"one": np.int8(1)}
+    file = f"<cell {hash(text)}>"
     linecache.cache[file] = (len(text), None, text.splitlines(keepends=True), file)
+    namespace = {"one": np.int8(1), "table": np.array([1, 0, 5], np.int8), "np": np}
     exec(compile(text, file, "exec"), namespace)
     function = soac.jit(namespace["f"])
-    for args in itertools.product(np.array([-1, 0, 2], np.int8), repeat=3):
-        agrees(function, *args)
+    try:
+        for args in itertools.product(np.array([-1, 0, 2], np.int8), repeat=3):
+            agrees(function, *args)
+    except soac.CompileError as error:
+        if "may share memory" not in error.message:
+            raise
+        reject()

@@ -1,0 +1,71 @@
+"""Sizes that depend on data or on an element: of rows, of the results of branches, and in broadcasting."""
+
+import itertools
+
+import numpy as np
+import pytest
+from compare import same
+from oracle import agrees
+
+import soac
+from soac.ir.nodes import Apply, If, Map, Reduce
+from soac.ir.traverse import walk
+
+XS = np.array([3, -1, 4, 1, -5, 9, 2, 6])
+
+
+def test_a_size_that_no_element_decides_is_computed_outside_the_map():
+    function = soac.jit(lambda m, k: soac.map(lambda row: np.zeros(k[0] + 1) if row[0] else np.ones(len(row) - 1), m))
+    fixed = soac.jit(lambda m, k: soac.map(lambda row: row[(k & 3) :] * 2, m))
+    m = np.ones((3, 4))
+    assert [stm for stm in function.lower(m, XS).traced.body.stms if isinstance(stm.exp, If)]
+    assert not [stm for stm in fixed.lower(m, 1).traced.body.stms if isinstance(stm.exp, If)]
+
+
+def test_rows_may_take_their_size_from_the_element(compiled):
+    windows = soac.jit(lambda xs, n: soac.tabulate(n, lambda i: xs[i : i + 3]))
+    same(windows(XS, 6), np.lib.stride_tricks.sliding_window_view(XS, 3))
+    assert windows(XS, 0).shape == (0, 0)
+    with pytest.raises(ValueError, match=r"test_sizes.py:\d+: .* size 3 in the first and 2 in another"):
+        windows(XS, 7)
+
+
+def test_rows_may_be_filtered(compiled):
+    positives = soac.jit(lambda m: soac.map(lambda row: soac.filter(lambda x: x > 0, row), m))
+    same(positives(XS.reshape(2, 4)), np.array([[3, 4, 1], [9, 2, 6]]))
+    with pytest.raises(ValueError, match="size 1 in the first and 2 in another"):
+        positives(XS.reshape(4, 2))
+
+
+def test_a_branch_may_compute_its_own_sizes(device):
+    def choose(xs, k):
+        if xs[k] > 2:
+            return xs[: xs[k]] * 2
+        return np.arange(xs[k] + 3) if xs[k] > 0 else xs[k:]
+
+    function = soac.jit(choose)
+    for k in range(len(XS)):
+        agrees(function, XS, k)
+    sums = soac.jit(lambda xs: soac.tabulate(len(xs), lambda k: soac.reduce(np.add, 0, choose(xs, k))))
+    same(sums(XS), np.array([choose(XS, k).sum() for k in range(len(XS))]))
+
+
+@pytest.mark.usefixtures("interp")
+def test_sizes_that_depend_on_data_broadcast_as_in_numpy():
+    function = soac.jit(lambda xs, ys, at: (xs[at[0] : at[1]] * ys[at[0] : at[1]], xs[: at[1]] + ys))
+    for n, m, lo, hi in itertools.product((1, 3), (1, 2, 3), (0, 1), (1, 2, 3)):
+        agrees(function, XS[:n], XS[:m], np.array([lo, hi]))
+
+
+def test_one_slice_of_equally_long_arrays_needs_no_choice_at_each_index():
+    @soac.jit
+    def products(offsets, a, b):
+        def row(i):
+            return soac.reduce(np.add, 0, a[offsets[i] : offsets[i + 1]] * b[offsets[i] : offsets[i + 1]])
+
+        return soac.tabulate(len(offsets) - 1, row)
+
+    for lowered in products.lower(XS, XS, XS), products.lower(signature="i64[n], f32[m], f32[k]"):
+        (rows,) = (stm.exp for stm in lowered.traced.body.stms if isinstance(stm.exp, Map))
+        inner = list(walk([stm for stm in rows.body.body.stms if isinstance(stm.exp, Map | Reduce)]))
+        assert {stm.exp.op for stm in inner if isinstance(stm.exp, Apply)} == {"add", "multiply"}
