@@ -143,7 +143,7 @@ def test_narrow_sizes_do_not_wrap_around():
 @pytest.mark.usefixtures("judge")
 def test_expand_refuses_more_elements_than_it_can_number():
     with pytest.raises(OverflowError, match="at most 4294967296 elements, not 4294967297"):
-        soac.expand(abs, max, np.broadcast_to(np.int8(0), 2**32 + 1))
+        soac.expand(lambda row: 1, lambda row, k: k, np.zeros((2**32 + 1, 0), np.int8))
 
 
 def test_an_accumulator_takes_updates_in_loops_and_branches(device):
@@ -196,13 +196,12 @@ def test_an_accumulator_takes_rows_and_tuples(rng, ne):
         "scatter",
     ],
 )
+@pytest.mark.usefixtures("judge")
 def test_each_combinator_works_inside_a_map(rng, inner):
     m = rng.integers(0, 6, (4, 5))
     with soac.device("python"):
         want = np.array([inner(row) for row in m])
-    for name in "python", "interp", "cpu":
-        with soac.device(name):
-            same(soac.map(inner, m), want)
+    same(soac.map(inner, m), want)
 
 
 def test_the_rows_of_a_result_may_have_any_one_size_that_is_not_negative(device):
