@@ -3,11 +3,12 @@
 from soac.codegen.generators.filter import generate_filter
 from soac.codegen.generators.hist import generate_hist
 from soac.codegen.generators.map import generate_map
-from soac.codegen.generators.nests.thread import generate_threads
+from soac.codegen.generators.nests import generate_nest
 from soac.codegen.generators.ragged import generate_ragged
 from soac.codegen.generators.reduce import generate_reduce
 from soac.codegen.generators.scan import generate_scan
 from soac.codegen.generators.scatter import generate_scatter
+from soac.codegen.generators.sort import generate_sort
 from soac.codegen.host.env import HostEnv
 from soac.codegen.host.size import Size
 from soac.codegen.kernel.builder import KernelAttrs, kernel
@@ -21,8 +22,8 @@ GENERATORS: Generators[HostEnv] = Generators(
     generate_scatter,
     generate_hist,
     generate_filter,
-    NotImplemented,  # sort
-    generate_threads,  # nest
+    generate_sort,
+    generate_nest,
     generate_ragged,
     lambda host: kernel(host, "scalars", KernelAttrs(Size(1), 1), "Compute and check scalars."),
     copies=True,

@@ -1,10 +1,13 @@
-"""Map: one tile for each group, with nothing shared."""
+"""Map: one tile for each group, with nothing shared unless an array is read across its grain."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from soac.codegen.generators.sweep import Piece, Stream, first_piece, sweep
 from soac.codegen.generators.tiling import streaming_tiling
+from soac.codegen.generators.transpose import transposed
 from soac.codegen.host.env import HostEnv, Stored
+from soac.codegen.host.versions import Version, choose
 from soac.codegen.kernel.builder import KernelAttrs, kernel
 from soac.codegen.kernel.elements import Elements
 from soac.ir.errors import Location
@@ -12,6 +15,11 @@ from soac.ir.nodes import Map
 
 
 def generate_map(host: HostEnv, exp: Map, outputs: Sequence[Stored], location: Location | None) -> None:
+    plain = Version("plain", partial(_stream, host, exp, outputs, location))
+    choose(host, [*transposed(host, exp, outputs, location), plain])
+
+
+def _stream(host: HostEnv, exp: Map, outputs: Sequence[Stored], location: Location | None) -> None:
     count, elements = host.count(exp.shape), Elements.of(host, exp.body, exp.shape)
     tiling = streaming_tiling(host, elements, elements.result_types)
     attrs = KernelAttrs(count.ceil_div(tiling.tile), tiling.threads)

@@ -77,6 +77,13 @@ def magnitude(x: Size) -> Size:
     return x.at_least(STILL - x)
 
 
+def is_nearer(stride: Size, other: Size) -> Size:
+    """Whether one stride is no longer than another. One that is a constant is taken to be the shorter."""
+    if (stride.known is None) != (other.known is None):
+        return Size(other.known is None)
+    return magnitude(stride) <= magnitude(other)
+
+
 def _sum(slopes: Sequence[Size | None]) -> Size | None:
     known = [x for x in slopes if x is not None]
     return None if len(known) < len(slopes) else reduce(add, [x for x in known if x != STILL] or [STILL])

@@ -82,6 +82,9 @@ class Size:
     def floor_power_of_two(self) -> Size:
         return Size(1) << (self.at_least(1).bit_length() - 1)
 
+    def ceil_power_of_two(self) -> Size:
+        return Size(1) << (self.at_least(1) - 1).bit_length()
+
     def __bool__(self) -> bool:
         raise TypeError("a size has no value until the call")
 

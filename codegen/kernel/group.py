@@ -4,35 +4,84 @@ Each wave works through shuffles, and the waves meet once, in shared memory. Eve
 first `width` have values, and the operator sees no others.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
-from soac.codegen.imp import TRUE, Exp, Load, Memory, Operand, lit, select, smaller
+from soac.codegen.imp import TRUE, Exp, Lit, Load, Memory, Operand, Ref, lit, select, smaller
 from soac.codegen.kernel.builder import Kernel
 from soac.codegen.kernel.operators import Combine
 from soac.codegen.values import Value
 from soac.ir.types import I32
 
 
-def shuffle(k: Kernel, direction: str, value: Value, lanes: Operand) -> Value:
-    return tuple(k.effect(f"shuffle_{direction}", x.type, x, lanes, hint="other") for x in value)
+def shuffle(k: Kernel, direction: str, value: Value, lanes: Operand, *mask: Exp) -> Value:
+    return tuple(k.effect(f"shuffle_{direction}", x.type, x, lanes, *mask, hint="other") for x in value)
 
 
 def _below(position: Exp, width: Exp | None) -> Exp:
     return TRUE if width is None else position < width
 
 
+@dataclass(frozen=True, slots=True)
+class Lanes:
+    """`count` lanes of a wave, `stride` apart, that work together. Both are powers of two, and may be run-time ones."""
+
+    k: Kernel
+    position: Exp
+    """Which of them this lane is."""
+    count: Exp
+    stride: Exp = lit(1, I32)  # noqa: RUF009
+    mask: tuple[Exp, ...] = ()
+    """The lanes that come to each operation together, unless all the wave's do."""
+
+    @staticmethod
+    def of_wave(k: Kernel, count: int | None = None) -> "Lanes":
+        return Lanes(k, k.constants.lane, lit(count or k.constants.wave_size, I32))
+
+    @contextmanager
+    def _doubling(self) -> Iterator[Exp]:
+        known = isinstance(self.count, Lit)
+        most = int(self.count.value) if isinstance(self.count, Lit) else self.k.constants.wave_size
+        with self.k.unrolled(0, most.bit_length() - 1, "step") as step:
+            reach = self.k.let((lit(1) << step).to(I32), "reach")
+            if not known:
+                self.k.break_if(reach >= self.count)
+            yield reach
+
+    def reduce(self, combine: Combine, value: Value, width: Exp | None = None) -> Value:
+        """The fold of the first `width` values, in the first lane."""
+        k, total = self.k, self.k.variables(value, "total")
+        with self._doubling() as reach:
+            other = shuffle(k, "down", total, reach * self.stride, *self.mask)
+            # Only lanes at a multiple of twice the reach hold a run of neighbours that the result needs.
+            with k.when((self.position & (reach * 2 - 1)).eq(0) & _below(self.position + reach, width)):
+                k.set_all(total, combine(total, other))
+        return total
+
+    def scan(
+        self, combine: Combine, value: Value, active: Exp = TRUE, joined: Callable[[Exp], Exp] = lambda reach: TRUE
+    ) -> tuple[Ref, ...]:
+        """The inclusive folds of the `active` lanes, which come first. `joined` says how far back a segment goes."""
+        k, running = self.k, self.k.variables(value, "running")
+        with self._doubling() as reach:
+            other = self.earlier(running, reach)
+            with k.when((self.position >= reach) & active), k.when(joined(reach)):
+                k.set_all(running, combine(other, running))
+        return running
+
+    def earlier(self, value: Value, reach: Operand = 1) -> Value:
+        """The value of a lane before this one. It means nothing if there is none."""
+        return shuffle(self.k, "up", value, self.stride * reach, *self.mask)
+
+    def broadcast(self, value: Value, position: Operand = 0) -> Value:
+        source = self.k.constants.lane + (position - self.position) * self.stride
+        return shuffle(self.k, "from", value, self.k.let(source, "source"), *self.mask)
+
+
 def wave_reduce(k: Kernel, combine: Combine, value: Value, width: Exp | None = None, lanes: int | None = None) -> Value:
     """The fold of a wave's first `width` values, in lane 0. `lanes` is a power of two that bounds `width`."""
-    lane, total = k.constants.lane, k.variables(value, "total")
-    if steps := (lanes or k.constants.wave_size).bit_length() - 1:
-        with k.unrolled(0, steps, "step") as step:
-            reach = k.let(lit(1) << step, "reach")
-            other = shuffle(k, "down", total, reach)
-            # Only lanes at a multiple of twice the reach hold a run of neighbours that the result needs.
-            with k.when((lane.to(reach.type) & (reach * 2 - 1)).eq(0) & _below(lane + reach, width)):
-                k.set_all(total, combine(total, other))
-    return total
+    return Lanes.of_wave(k, lanes).reduce(combine, value, width)
 
 
 def group_reduce(k: Kernel, combine: Combine, value: Value, width: Exp | None = None) -> Value:
@@ -75,13 +124,8 @@ def group_scan(
         end = (wave.to(I32) + 1) * c.wave_size
         return (end if width is None else smaller(end, width)) - 1
 
-    running = k.variables(value, "running")
-    with k.unrolled(0, c.wave_size.bit_length() - 1, "step") as step:
-        reach = k.let((lit(1) << step).to(I32), "reach")
-        other = shuffle(k, "up", running, reach)
-        with k.when((c.lane >= reach) & _below(thread, width)), k.when(joined(thread - reach, thread)):
-            k.set_all(running, combine(other, running))
-
+    lanes = Lanes.of_wave(k)
+    running = lanes.scan(combine, value, _below(thread, width), lambda reach: joined(thread - reach, thread))
     totals = _share(k, running, thread.eq(last_of(c.wave)))
     total = k.variables(_row(totals, 0), "total")
     before = k.variables(total, "before")
@@ -94,7 +138,7 @@ def group_scan(
     with k.when((c.wave > 0) & _below(thread, width)), k.when(joined(c.wave * c.wave_size - 1, thread)):
         k.set_all(running, combine(before, running))
     _reuse(k)
-    previous = shuffle(k, "up", running, 1)
+    previous = lanes.earlier(running)
     exclusive = [select(c.lane.eq(0), a, b) for a, b in zip(before, previous, strict=True)]
     return Scanned(running, k.lets(exclusive, "before"), total)
 

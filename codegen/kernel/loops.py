@@ -5,10 +5,12 @@ from contextlib import AbstractContextManager, contextmanager
 from functools import reduce
 from operator import and_
 
-from soac.codegen.host.env import HostEnv
+from soac.codegen.host.env import HostEnv, Stored
 from soac.codegen.host.size import Size
 from soac.codegen.imp import TRUE, Exp, Operand, op
 from soac.codegen.kernel.builder import Kernel, KernelAttrs, kernel
+from soac.codegen.kernel.thread import offset_of, places
+from soac.codegen.values import Value
 from soac.ir.types import I32, I64, U64
 
 
@@ -23,13 +25,13 @@ def group_loop(k: Kernel, count: Operand, hint: str = "i") -> AbstractContextMan
 
 
 @contextmanager
-def group_cover_space(k: Kernel, height: int, width: int) -> Iterator[tuple[Exp, Exp]]:
-    """The same for the rows and columns of a tile, unrolled. The width is a power of two."""
-    threads = k.constants.group_size
-    with k.unrolled(0, -(-height * width // threads), "turn") as turn:
+def group_cover_space(k: Kernel, count: int, width: Size) -> Iterator[tuple[Exp, Exp]]:
+    """The same, unrolled, for the row and column of each of a tile's elements. Its width is a power of two."""
+    threads, shift = k.constants.group_size, k.size(width.bit_length() - 1, "shift", I32)
+    with k.unrolled(0, -(-count // threads), "turn") as turn:
         position = k.let(turn.to(I32) * threads + k.constants.local_id, "position")
-        with k.when(position < height * width if height * width % threads else TRUE):
-            yield k.let(position // width, "row"), k.let(position % width, "column")
+        with k.when(position < count if count % threads else TRUE):
+            yield k.let(position >> shift, "row"), k.let(position & k.size(width - 1, "mask", I32), "column")
 
 
 @contextmanager
@@ -42,6 +44,12 @@ def virtualise_groups(k: Kernel, count: Size) -> Iterator[Exp]:
 def is_active(index: Sequence[Exp], shape: Sequence[Exp]) -> Exp:
     """Whether an index that is not negative lies inside a shape. Threads beyond it must still come to barriers."""
     return reduce(and_, (i < extent for i, extent in zip(index, shape, strict=True)), TRUE)
+
+
+def write_thread_result(k: Kernel, arrays: Sequence[Stored], index: Sequence[Exp], results: Value) -> None:
+    """Store a thread's results at an index of dense arrays that have one shape."""
+    if arrays:
+        k.set_all(places(k, arrays, k.let(offset_of(k, arrays[0], index), "offset")), results)
 
 
 def unflatten(k: Kernel, flat: Exp, shape: Sequence[Size]) -> list[Exp]:

@@ -1,0 +1,64 @@
+"""What decides how to run a nest's rows: which combinators a team would share, and how those walk through memory."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from operator import or_
+
+from soac.codegen.host.env import Host
+from soac.codegen.host.motion import STILL, Motion, is_nearer
+from soac.codegen.host.size import Size
+from soac.codegen.kernel.scratch import known_count
+from soac.ir.nodes import Filter, Index, Loop, Map, Put, Soac, Stm
+from soac.ir.traverse import contains, lambdas, walk
+from soac.ir.types import shape_of
+
+
+def row_level(stms: Sequence[Stm]) -> Iterator[Stm]:
+    """The statements that stand under loops and branches alone."""
+    for stm in stms:
+        yield stm
+        if not isinstance(stm.exp, Soac):
+            for function in lambdas(stm.exp):
+                yield from row_level(function.body.stms)
+
+
+def combinators(exp: Map) -> list[Soac]:
+    return [stm.exp for stm in row_level(exp.body.body.stms) if isinstance(stm.exp, Soac)]
+
+
+def is_regular(host: Host, exp: Map) -> bool:
+    """Whether the host knows the size of every array that a row makes, and of every space of several dimensions."""
+    shapes = [x.shape for x in combinators(exp) if len(x.shape) > 1]
+    for stm in walk(exp.body.body.stms):
+        shapes += [stm.exp.shape] if isinstance(stm.exp, Filter) else map(shape_of, stm.targets)
+    return all(known_count(host, shape) is not None for shape in shapes)
+
+
+def is_serial(exp: Map) -> bool:
+    """Whether a row has a loop that updates elements one by one, in which a team could only wait."""
+    loops = [stm for stm in row_level(exp.body.body.stms) if isinstance(stm.exp, Loop)]
+    return any(contains([stm], Put) and not contains([stm], Soac) for stm in loops)
+
+
+@dataclass(frozen=True, slots=True)
+class Grain:
+    """Which way the arrays lie that the shared combinators read, and that differ by row."""
+
+    along: Size
+    """Whether a row's elements are the neighbours in some array."""
+    columns: Size
+    """Whether instead the rows are, and in all."""
+
+    @staticmethod
+    def of(host: Host, exp: Map) -> "Grain":
+        outer, along = Motion(host, exp.body.body.stms, exp.body.params[-1]), []
+        for combinator in combinators(exp):
+            stms = combinator.body.body.stms
+            inner = Motion(host, stms, combinator.body.params[-1])
+            for read in dict.fromkeys(stm.exp for stm in walk(stms) if isinstance(stm.exp, Index)):
+                step, pitch = inner.stride(read), outer.stride(read)
+                if step is not None and STILL not in (step, pitch):
+                    along.append(Size(True) if pitch is None else is_nearer(step, pitch))
+        some = host.let(reduce(or_, sorted(along, key=lambda x: x.known is None), Size(False)), "along")
+        return Grain(some, Size(bool(along)) & ~some)

@@ -1,0 +1,101 @@
+"""Arrange a row's arrays for shared memory: bring in the rows that are read often, and reuse the dead."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from soac.codegen.host.env import Host
+from soac.ir.nodes import Body, Index, Lambda, Loop, Map, Reduce, Scan, Soac, Stm
+from soac.ir.traverse import free_vars, indices, lambdas, operands, rebuild, walk
+from soac.ir.types import Atom, Var, element_of, shape_of
+
+
+@dataclass(frozen=True, slots=True)
+class _Row:
+    """A slice of one of the host's arrays. Each axis has an index of the nest, or `None` if it is taken whole."""
+
+    array: Var
+    at: tuple[Atom | None, ...]
+
+    @property
+    def shape(self) -> tuple[Atom, ...]:
+        return tuple(size for size, i in zip(shape_of(self.array), self.at, strict=True) if i is None)
+
+
+def stage_rows(host: Host, exp: Map) -> Map:
+    """The same nest, which first copies each row that several of its combinators read, or one in a loop."""
+    readers: Counter[_Row] = Counter()
+    slices: dict[Index, _Row] = {}
+    for combinator, repeats in _combinators(exp.body.body.stms, repeats=False):
+        found = dict(_rows_read(host, exp, combinator))
+        readers.update(dict.fromkeys(found.values(), 1 + repeats))
+        slices |= found
+    builder = host.builder
+
+    def copy(row: _Row) -> Var:
+        def element(*index: Var) -> list[Atom]:
+            rest = iter(index)
+            return [builder.index(row.array, *(next(rest) if i is None else i for i in row.at))]
+
+        return builder.emit(Map(row.shape, builder.indexed(len(row.shape), element)), row.array.name)[0]
+
+    with builder.block() as copies:
+        staged = {row: copy(row) for row, count in readers.items() if count > 1}
+
+    def redirect(function: Lambda) -> Lambda:
+        stms = []
+        for stm in function.body.stms:
+            if isinstance(stm.exp, Index) and (row := slices.get(stm.exp)) and row in staged:
+                own = (i for i, fixed in zip(stm.exp.indices, row.at, strict=True) if fixed is None)
+                stms.append(replace(stm, exp=Index(staged[row], tuple(own))))
+            else:
+                stms.append(replace(stm, exp=rebuild(stm.exp, lambda x: x, redirect)))
+        return Lambda(function.params, Body(tuple(stms), function.body.results))
+
+    body = redirect(exp.body).body
+    return Map(exp.shape, Lambda(exp.body.params, Body((*copies, *body.stms), body.results)))
+
+
+def _combinators(stms: Sequence[Stm], *, repeats: bool) -> Iterator[tuple[Soac, bool]]:
+    for stm in stms:
+        if isinstance(stm.exp, Soac):
+            yield stm.exp, repeats
+        else:
+            for function in lambdas(stm.exp):
+                yield from _combinators(function.body.stms, repeats=repeats or isinstance(stm.exp, Loop))
+
+
+def _rows_read(host: Host, nest: Map, exp: Soac) -> Iterator[tuple[Index, _Row]]:
+    """The reads with which a combinator goes through a whole row, one that exists whatever conditions guard them."""
+    outer: dict[Atom, Atom] = dict(zip(nest.body.params, nest.shape, strict=True))
+    for stm in walk([Stm((), exp)]):
+        if isinstance(read := stm.exp, Index) and read.array in host.stored:
+            own = tuple(i for i in read.indices if i not in outer)
+            if own in indices(exp) and own != read.indices:
+                sizes = outer | dict(zip(own, exp.shape, strict=True))
+                if host.sizes.same([sizes[i] for i in read.indices], shape_of(read.array)):
+                    yield read, _Row(read.array, tuple(i if i in outer else None for i in read.indices))
+
+
+def heirs(host: Host, body: Body) -> dict[str, Var]:
+    """By name, the arrays that may overwrite another: one that their combinator is last to read, at its own index."""
+    makers = [stm for stm in body.stms if isinstance(stm.exp, Map | Reduce | Scan)]
+    used_whole = {x for stm in walk(body.stms) if not isinstance(stm.exp, Index) for x in operands(stm.exp)}
+    used_whole |= {*body.results, *(x for stm in walk(body.stms) for f in lambdas(stm.exp) for x in f.body.results)}
+    last_reader = {x: stm for stm in body.stms for x in free_vars(stm.exp)}
+    dying = [x for stm in makers for x in stm.targets if shape_of(x) and x not in used_whole and x in last_reader]
+
+    found: dict[str, Var] = {}
+    for old in dying:
+        stm = last_reader[old]
+        if isinstance(stm.exp, Map | Reduce | Scan):
+            reads = [x.exp for x in walk([stm]) if isinstance(x.exp, Index) and x.exp.array == old]
+            alike = (
+                x.name
+                for x in stm.targets
+                if element_of(x) is element_of(old) and x.name not in found
+                if host.sizes.same(shape_of(x), shape_of(old)) and host.sizes.same(shape_of(x), stm.exp.shape)
+            )
+            if all(read.indices in indices(stm.exp) for read in reads) and (name := next(alike, None)):
+                found[name] = old
+    return found
