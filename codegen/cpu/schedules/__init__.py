@@ -8,6 +8,7 @@ from soac.codegen.cpu.schedules.ragged import schedule_ragged
 from soac.codegen.cpu.schedules.reduce import schedule_reduce
 from soac.codegen.cpu.schedules.scan import schedule_scan
 from soac.codegen.cpu.schedules.scatter import schedule_scatter
+from soac.codegen.cpu.schedules.sort import schedule_sort
 from soac.codegen.cpu.task import CpuHost, tasks
 from soac.codegen.host.size import Size
 from soac.codegen.lower import Generators
@@ -20,7 +21,7 @@ SCHEDULES: Generators[CpuHost] = Generators(
     schedule_scatter,
     schedule_accumulate,
     schedule_filter,
-    NotImplemented,  # sort
+    schedule_sort,
     schedule_nest,  # nest
     schedule_ragged,
     lambda host: tasks(host, "scalars", Size(1), 1, "Compute and check scalars."),

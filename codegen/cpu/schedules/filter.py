@@ -7,20 +7,19 @@ it learns how many elements the earlier shares keep, and then it copies the stag
 from collections.abc import Sequence
 from itertools import chain
 
-from soac.codegen.cpu.lanes import LANE, Vector, compress, count_where, lanes_below
+from soac.codegen.cpu.lanes import LANE, Vector, compress, count_where
 from soac.codegen.cpu.schedules.sizing import fitting, lanes_for, task_length
 from soac.codegen.cpu.schedules.sweep import sweep
 from soac.codegen.cpu.schedules.table import Table
 from soac.codegen.cpu.schedules.traffic import Outputs
 from soac.codegen.cpu.schedules.turns import prefix_in_turn
-from soac.codegen.cpu.task import CpuHost, Task, tasks
+from soac.codegen.cpu.task import CpuHost, tasks
 from soac.codegen.host.env import Stored
-from soac.codegen.host.size import Size
-from soac.codegen.imp import TRUE, Exp, lit, smaller
+from soac.codegen.imp import Exp, lit, smaller
 from soac.codegen.kernel.elements import Elements
 from soac.codegen.kernel.operators import plus
 from soac.codegen.kernel.thread import place
-from soac.codegen.values import Value, fields, split
+from soac.codegen.values import Value, fields
 from soac.ir.errors import Location
 from soac.ir.nodes import Filter
 from soac.ir.types import I64
@@ -29,7 +28,7 @@ _STAGE_BYTES = 128 * 1024
 
 
 def schedule_filter(host: CpuHost, exp: Filter, results: Sequence[Stored], location: Location | None) -> None:
-    count, elements, (total, *outputs) = host.count(exp.shape), Elements.of(host, exp.body, exp.shape), results
+    count, elements, (total, *arrays) = host.count(exp.shape), Elements.of(host, exp.body, exp.shape), results
     types = fields(*elements.result_types[1:])
     lanes = min(lanes_for(host, [exp.body]), host.processor.vector_bytes // 4)
     length = min(2 * task_length([exp.body]), fitting(_STAGE_BYTES, types, lanes))
@@ -55,23 +54,6 @@ def schedule_filter(host: CpuHost, exp: Filter, results: Sequence[Stored], locat
         (before,) = prefix_in_turn(k, Table.in_buffers(k, [counts], [I64]), plus, (lit(0),), stage_share)
         with k.when(k.number.eq(k.size(shares, "shares") - 1)):
             k.set_all(place(k, total, lit(0)), [before + kept])
-        _copy_out(k, stage, outputs, before, kept, count)
-
-
-def _copy_out(k: Task, stage: Table, arrays: Sequence[Stored], first: Exp, count: Exp, most: Size) -> None:
-    """The vectors between the two ends are aligned in the arrays."""
-    outputs = Outputs(k, arrays, most)
-
-    def copy(row: Exp, length: Exp | None) -> None:
-        start = k.let(first + row, "start")
-        count, mask = (lit(k.lanes), TRUE) if length is None else (length, lanes_below(length))
-        values = split(stage[row + LANE], [x.element for x in arrays])
-        outputs.write(Vector(start, start, start + LANE, count, mask, 1, aligned=length is None), values)
-
-    head = k.let(smaller((k.lanes - first % k.lanes) % k.lanes, count), "head")
-    tail = k.let((count - head) % k.lanes, "tail")
-    copy(lit(0), head)
-    with k.count(head, count - tail, k.lanes, "row") as row:
-        copy(row, None)
-    copy(count - tail, tail)
-    outputs.finish()
+        outputs = Outputs(k, arrays, count)
+        outputs.copy(stage, lit(0), before, kept)
+        outputs.finish()

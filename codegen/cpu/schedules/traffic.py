@@ -6,18 +6,19 @@ every loop asks for the lines of later elements, at the pace at which it uses th
 
 from collections.abc import Sequence
 
-from soac.codegen.cpu.lanes import LANE, Vector, interleave
+from soac.codegen.cpu.blocks import LINE
+from soac.codegen.cpu.lanes import LANE, Vector, interleave, lanes_below
+from soac.codegen.cpu.schedules.table import Table
 from soac.codegen.cpu.task import Task
 from soac.codegen.host.env import Stored
 from soac.codegen.host.size import Size
-from soac.codegen.imp import FALSE, Exp
+from soac.codegen.imp import FALSE, TRUE, Exp, lit, smaller
 from soac.codegen.kernel.places import Place
 from soac.codegen.kernel.thread import place
-from soac.codegen.values import Value
+from soac.codegen.values import Value, split
 from soac.ir.types import BOOL
 from soac.runtime import plan
 
-LINE = 64
 _AHEAD_BYTES = 4096
 """For one array. Several have half as much each."""
 _STREAMING_THREADS = 4
@@ -77,6 +78,23 @@ class Outputs:
             prefetch_after(k, self._arrays, vector, write=True)
         for array, value in zip(self._arrays, values, strict=True):
             store(k, Place.of(k, array), vector, value, streaming)
+
+    def copy(self, stage: Table, row: Exp, first: Exp, count: Exp) -> None:
+        """Write some of a stage's rows, from any index on."""
+        k, first = self._k, self._k.let(first, "first")
+
+        def write(offset: Exp, length: Exp | None) -> None:
+            start = k.let(first + offset, "start")
+            filled, mask = (lit(k.lanes), TRUE) if length is None else (length, lanes_below(length))
+            values = split(stage[row + offset + LANE], [x.element for x in self._arrays])
+            self.write(Vector(start, start, start + LANE, filled, mask, 1, aligned=length is None), values)
+
+        head = k.let(smaller((k.lanes - first % k.lanes) % k.lanes, count), "head")
+        tail = k.let((count - head) % k.lanes, "tail")
+        write(lit(0), head)
+        with k.count(head, count - tail, k.lanes, "offset") as offset:
+            write(offset, None)
+        write(count - tail, tail)
 
     def finish(self) -> None:
         with self._k.when(self._streaming):

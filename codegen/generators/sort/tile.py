@@ -1,0 +1,139 @@
+"""Sort a group's tile by one digit, stably.
+
+Each wave takes its piece a row of lanes at a time. A ballot on each bit of the digit shows a lane its peers, and a
+counter of the wave's own says how many such keys its earlier rows held. A scan of the counters, by digit and then by
+wave, turns those ranks into places in the tile. Each column is put in that order in shared memory, so that neighbouring
+threads write neighbouring elements.
+
+A partial tile is filled up with the largest digit, which ranks last and is never written.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+
+from soac.codegen.generators.tiling import Tiling
+from soac.codegen.host.env import HostEnv
+from soac.codegen.host.sorting import Sorting
+from soac.codegen.imp import Exp, Memory, lit, op, select
+from soac.codegen.kernel.builder import Kernel
+from soac.codegen.kernel.group import group_scan
+from soac.codegen.kernel.keys import RADIX
+from soac.codegen.kernel.operators import plus
+from soac.ir.types import I32, I64, U16, U32, Scalar
+
+_THREADS = 384
+
+
+def sort_tiling(host: HostEnv, sorting: Sorting) -> Tiling:
+    """As large as lets two groups share a multiprocessor's registers: longer runs of a digit fill more sectors."""
+    widest = max(x.bits.size for x in sorting.columns)
+    items = 12 if max(widest, sorting.position.size) > U32.size else 16 if len(sorting.columns) > 1 else 20
+    return Tiling(_THREADS, host.target.wave_size, 1, items)
+
+
+class Tile:
+    """`filled` elements, to be sorted by the digit at `place`."""
+
+    def __init__(self, k: Kernel, sorting: Sorting, tiling: Tiling, place: Exp, filled: Exp) -> None:
+        self.k, self.sorting, self.tiling, self.place, self.filled = k, sorting, tiling, place, filled
+        widest = max((x.bits for x in sorting.columns), key=lambda type: type.size)
+        self._stage = k.alloc_local(widest, tiling.tile, "stage")
+        self._counters = k.alloc_local(U16, k.constants.waves * RADIX, "counters")
+        self._ranks = k.registers(I32, tiling.items, "ranks")
+        self._count, self._start = k.variable(lit(0, I32), "count"), k.variable(lit(0, I32), "start")
+        """Of the keys whose digit is the thread's number."""
+
+    def rank(self, key_at: Callable[[Exp], Exp], announce: Callable[[Exp], None] = lambda count: None) -> None:
+        """Stage the keys in order. The thread of each digit is first given its count, to `announce`."""
+        k, c, ranks = self.k, self.k.constants, self._ranks
+        keys, own = self._load(key_at, self.sorting.columns[0].bits), k.let(c.wave * RADIX, "own")
+        with k.unrolled(0, RADIX // c.wave_size) as j:
+            k.set(self._counters[own + j * c.wave_size + c.lane], 0)
+        k.wave_barrier()
+        earlier = k.let((lit(1, U32) << c.lane.to(U32)) - 1, "earlier")
+        with self._rows() as (j, position):
+            digit = self._digit(keys[j], position)
+            peers, counter = self._peers(digit), self._counters[own + digit]
+            k.set(ranks[j], counter.to(I32) + op("popcount", peers & earlier).to(I32))
+            k.wave_barrier()
+            with k.when((peers >> c.lane.to(U32)).eq(1)):
+                k.set(counter, (ranks[j] + 1).to(U16))
+            k.wave_barrier()
+        k.barrier()
+        self._scan_counters(announce)
+        with self._rows() as (j, position):
+            k.set(ranks[j], ranks[j] + self._counters[own + self._digit(keys[j], position)].to(I32))
+            k.set(self._stage[ranks[j]], keys[j].to(self._stage.element))
+
+    def write(
+        self, dests: Sequence[Memory], payload_at: Callable[[Exp], Exp], locate: Callable[[Exp], Exp] | None = None
+    ) -> None:
+        """From its count, the thread of each digit may `locate` those elements. By default they stay in the tile."""
+        k, c, type = self.k, self.k.constants, self.sorting.position
+        shifts, targets = k.alloc_local(type, RADIX, "shifts"), k.registers(type, self.tiling.items, "targets")
+        if locate:
+            with k.when(c.local_id < RADIX):
+                k.set(shifts[c.local_id], locate(self._count.to(type)) - self._start.to(type))
+        k.barrier()
+        with self._staged() as (j, position):
+            key = k.let(self._stage[position].to(dests[0].element), "key")
+            shift = shifts[self.sorting.order.digit(k, key, self.place)] if locate else lit(0, type)
+            k.set(targets[j], position.to(type) + shift)
+            with k.when(position < self.filled):
+                k.set(dests[0][targets[j].to(I64)], key)
+        for dest in dests[1:]:
+            payload = self._load(payload_at, dest.element)
+            k.barrier()
+            with self._rows() as (j, _):
+                k.set(self._stage[self._ranks[j]], payload[j].to(self._stage.element))
+            k.barrier()
+            with self._staged() as (j, position), k.when(position < self.filled):
+                k.set(dest[targets[j].to(I64)], self._stage[position].to(dest.element))
+
+    @contextmanager
+    def _rows(self) -> Iterator[tuple[Exp, Exp]]:
+        """Each of a thread's registers, and the position in the tile that it is loaded from."""
+        c = self.k.constants
+        with self.k.unrolled(0, self.tiling.items) as j:
+            yield j, self.k.let(c.wave * self.tiling.piece + c.lane + j.to(I32) * c.wave_size, "position")
+
+    @contextmanager
+    def _staged(self) -> Iterator[tuple[Exp, Exp]]:
+        """The same for the positions that a thread writes out."""
+        with self.k.unrolled(0, self.tiling.items) as j:
+            yield j, self.k.let(self.k.constants.local_id + j.to(I32) * self.tiling.threads, "position")
+
+    def _load(self, at: Callable[[Exp], Exp], type: Scalar) -> Memory:
+        k, held = self.k, self.k.registers(type, self.tiling.items, "held")
+        with self._rows() as (j, position):
+            k.set(held[j], 0)
+            with k.when(position < self.filled):
+                k.set(held[j], at(position))
+        return held
+
+    def _digit(self, key: Exp, position: Exp) -> Exp:
+        digit = self.sorting.order.digit(self.k, key, self.place)
+        return self.k.let(select(position < self.filled, digit, RADIX - 1), "digit")
+
+    def _peers(self, digit: Exp) -> Exp:
+        """The lanes that have this digit. The instruction for that takes a round for each distinct value."""
+        k, peers = self.k, self.k.variable(~lit(0, U32), "peers")
+        with k.unrolled(0, RADIX.bit_length() - 1, "bit") as bit:
+            mine = k.let((digit.to(U32) & (lit(1, U32) << bit.to(U32))).ne(0), "mine")
+            others = k.effect("ballot", U32, mine, hint="others")
+            k.set(peers, peers & select(mine, others, ~others))
+        return k.let(peers, "peers")
+
+    def _scan_counters(self, announce: Callable[[Exp], None]) -> None:
+        k, c, count, start = self.k, self.k.constants, self._count, self._start
+        with k.when(c.local_id < RADIX):
+            with k.unrolled(0, c.waves, "w") as w:
+                k.set(count, count + self._counters[w * RADIX + c.local_id].to(I32))
+            announce(count.to(self.sorting.position))
+        k.set(start, group_scan(k, plus, (count,)).inclusive[0] - count)
+        with k.when(c.local_id < RADIX):
+            running = k.variable(start, "running")
+            with k.unrolled(0, c.waves, "w") as w:
+                counter = self._counters[w * RADIX + c.local_id]
+                k.set_all((counter, running), (running.to(U16), running + counter.to(I32)))
+        k.barrier()
