@@ -69,7 +69,7 @@ def test_rows_overlap_and_use_their_own_scalars(machine, rng):
     f, xs = soac.jit(spread, tuning=SMALL_STEPS), rng.integers(0, 99, 40_000)
     for sizes in (np.array(lengths, int) for lengths in distributions(rng)):
         starts = rng.integers(0, 9000, len(sizes))
-        want = [((xs[lo : lo + n] - i) * np.arange(n)).sum() - n for i, (lo, n) in enumerate(zip(starts, sizes))]
+        want = [((xs[starts[i] :][:n] - i) * np.arange(n)).sum() - n for i, n in enumerate(sizes)]
         same(f(starts, sizes, xs), np.array(want, int))
 
 
@@ -127,10 +127,12 @@ def test_a_long_float_sum_is_accurate_and_repeats_itself(machine, rng):
 
 
 def test_the_bits_do_not_depend_on_the_threads(threads, rng):
+    from soac.runtime.cpu.machine import machine
+
     offsets, f = offsets_of(np.minimum(rng.zipf(1.5, 3000), 50_000)), soac.jit(row_sums)
     xs = rng.normal(size=offsets[-1])
-    alone = [f(offsets[row : row + 2], xs)[0] for row in range(3000)]
-    assert f(offsets, xs).tobytes() == np.array(alone).tobytes()
+    together, machine().team.threads = f(offsets, xs), 1
+    assert f(offsets, xs).tobytes() == together.tobytes()
 
 
 def test_a_giant_row_is_many_tasks(cpu):

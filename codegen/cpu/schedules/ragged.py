@@ -1,8 +1,8 @@
 """Reduce rows of different lengths.
 
 Each task takes a batch of rows, and that is usually all. It only lists a *giant* row. If there are any, they are cut
-into pieces, each the work of one task, and a last launch folds each row's pieces. How a row is folded depends on its
-length alone, so every run gives the same bits, on any number of threads.
+into pieces, each the work of one task, and a last launch folds each row's pieces. How a row is folded depends on the
+sizes alone, so every run gives the same bits, on any number of threads.
 """
 
 from collections.abc import Sequence
@@ -29,20 +29,21 @@ from soac.ir.traverse import free_vars
 from soac.ir.types import I64, element_of, shape_of
 from soac.runtime import plan
 
-_MOST_LANES = 16
+_FEWEST_LANES, _MOST_LANES = 8, 16
 _MOST_PIECES = 1 << 16
 """Of one row."""
 _GIANTS_IN_A_TASK = 128
 
 
 def schedule_ragged(host: CpuHost, exp: Map, results: Sequence[Stored], location: Location | None) -> None:
+    ragged = Ragged.of(host, exp)
+
     def balanced() -> None:
         with room_to_grow(host):
-            _Schedule.of(host, Ragged.of(host, exp), results, location).plan()
+            _Schedule.of(host, ragged, results, location).plan()
 
-    choose(
-        host, [Version("balanced", balanced), Version("thread", lambda: schedule_nest(host, exp, results, location))]
-    )
+    by_lanes = Version("thread", lambda: schedule_nest(host, exp, results, location))
+    choose(host, [Version("balanced", balanced, fits=Size(ragged.one_operator)), by_lanes])
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,9 +60,8 @@ class _Schedule:
 
     @staticmethod
     def of(host: CpuHost, ragged: Ragged, results: Sequence[Stored], location: Location | None) -> "_Schedule":
-        functions = [ragged.element, ragged.op.combine]
-        lanes, longest = min(lanes_for(host, functions, 2), _MOST_LANES), task_length(functions) // 4
-        longest = max(threshold(host, "giant_row", longest), SHORT)
+        lanes = min(max(lanes_for(host, [ragged.op.combine]), _FEWEST_LANES), _MOST_LANES)
+        longest = max(threshold(host, "giant_row", task_length([ragged.element, ragged.op.combine]) // 4), SHORT)
         return _Schedule(host, ragged, results, location, lanes, 4 * longest, longest)
 
     def plan(self) -> None:

@@ -1,16 +1,19 @@
 """A task folds a *batch* of ragged rows.
 
 Short rows would waste most lanes and end their loops unpredictably. So their elements are computed first, into a stage
-in the cache; rows that follow each other in memory count as one for that, and fill whole vectors. Then each lane folds
-a row from the stage. A long row is folded by vectors along it.
+in the cache; rows that follow each other in memory count as one for that, and fill whole vectors. A segmented scan of
+the stage then leaves each row's total at its end. A long row is folded by vectors along it.
 """
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
 from itertools import chain
 
-from soac.codegen.cpu.lanes import LANE, Vector, any_lane, lane_bits, lane_value, lanes_below, lanes_from, shift_up
-from soac.codegen.cpu.schedules.reduce import Share
+from soac.codegen.cpu.lanes import LANE, Vector, lane_bits, lane_value, lanes_below, lanes_from, shift_up
+from soac.codegen.cpu.schedules.folding import Folder
+from soac.codegen.cpu.schedules.reduce import sweep_operands
 from soac.codegen.cpu.schedules.sizing import fitting
 from soac.codegen.cpu.schedules.sweep import sweep
 from soac.codegen.cpu.schedules.table import Table
@@ -19,19 +22,18 @@ from soac.codegen.cpu.task import Task
 from soac.codegen.host.env import Stored
 from soac.codegen.host.ragged import Ragged
 from soac.codegen.host.size import Size
-from soac.codegen.imp import Exp, lit, op, select
+from soac.codegen.imp import Exp, larger, lit, op, select
 from soac.codegen.kernel.elements import Elements
 from soac.codegen.kernel.packing import same_bits
 from soac.codegen.kernel.thread import Thread, neutral, operator, places
 from soac.codegen.values import Value, fields, split
-from soac.ir.nodes import Lambda
-from soac.ir.types import I32, I64, Scalar, element_of
+from soac.ir.nodes import Index, Lambda
+from soac.ir.traverse import walk
+from soac.ir.types import I32, I64, U8, U32, Scalar, element_of
 
-SHORT = 32
-_STAGE_BYTES = 64 * 1024
+SHORT = 64
+_STAGE_BYTES = 128 * 1024
 _MOST_ROWS = 256
-_IN_A_ROW = 32
-_BLOCK_BYTES = 4096
 
 
 def operand_types(ragged: Ragged) -> tuple[Scalar, ...]:
@@ -52,12 +54,9 @@ def enter_row(k: Task, ragged: Ragged, values: Value) -> tuple[Exp, Exp]:
 def fold_along(k: Task, ragged: Ragged, function: Lambda, begin: Exp, end: Exp) -> Value:
     """The fold of a function's values in a range that is not empty."""
     types, elements = operand_types(ragged), _along(k, function)
-    share = Share(
-        k, elements, len(ragged.op.neutral), Outputs(k, [], Size(0)), operator(k, ragged.op), types, begin, end
-    )
-    if ragged.op.commutative:
-        return share.in_any_order(k.lanes * _IN_A_ROW)
-    return share.in_order(fitting(_BLOCK_BYTES, types, 2 * k.lanes))
+    operands = partial(sweep_operands, k, elements, len(ragged.op.neutral), Outputs(k, [], Size(0)))
+    folder = Folder(k, operator(k, ragged.op), types, operands)
+    return folder.in_any_order(begin, end) if ragged.op.commutative else folder.in_order(begin, end)
 
 
 def finish_row(k: Task, ragged: Ragged, present: Exp, total: Value, results: Sequence[Stored], row: Exp) -> None:
@@ -69,8 +68,12 @@ def finish_row(k: Task, ragged: Ragged, present: Exp, total: Value, results: Seq
 
 
 def _along(k: Task, function: Lambda) -> Elements:
-    """Only the kernel knows where the range ends."""
-    return Elements.of(k.host, function, (k.host.builder.var("end", I64),))
+    """Only the kernel knows where the range ends. A prefetch is harmless, so even a guarded read has one."""
+    reads = [stm.exp for stm in walk(function.body.stms) if isinstance(stm.exp, Index)]
+    k.mostly_scalar |= k.host.processor.gathers_slowly and any(x.indices != function.params for x in reads)
+    dense = [x for x in reads if x.array in k.host.stored and k.host.stored[x.array].strides is None]
+    streamed = dict.fromkeys(x.array for x in dense if x.indices == function.params)
+    return replace(Elements.of(k.host, function, (k.host.builder.var("end", I64),)), streamed=tuple(streamed))
 
 
 class Batch:
@@ -86,6 +89,7 @@ class Batch:
         self._stage = Table.on_stack(k, operand_types(ragged), room * SHORT, "stage")
         self._totals = Table.on_stack(k, operand_types(ragged), room, "totals")
         """Of the long rows."""
+        self._staged = k.variable(lit(0, I32), "staged")
 
         def note(vector: Vector, results: list[Value]) -> None:
             k.set_all(self._rows[vector.start - first + LANE], tuple(chain(*results)))
@@ -95,10 +99,13 @@ class Batch:
     def compute(self, leave: Callable[[Exp], None]) -> None:
         """Stage the short rows, fold the long ones, and call `leave` with the number of each other."""
         k, seen = self.k, slice(2, 2 + len(fields(*map(element_of, self._ragged.seen))))
-        staged, opener = k.variable(lit(0, I32), "staged"), k.variable(lit(0), "opener")
+        staged, opener = self._staged, k.variable(lit(0), "opener")
         with self._vectors() as (at, real):
             size, origin, *_ = here = k.lets(self._rows[at + LANE], "row")
-            long, short = k.let(real & (size > SHORT), "long"), k.let(real & (size <= SHORT), "short")
+            k.comment("Where most rows fill a few vectors, the stage gains nothing.")
+            middling = op("popcount", lane_bits(real & (size > k.lanes + 16))) > k.lanes // 2
+            limit = k.let(select(middling, 0, SHORT), "limit")
+            long, short = k.let(real & (size > limit), "long"), k.let(real & (size <= limit), "short")
             taken = k.let(select(short, size.to(I32), 0), "taken")
             ends = k.let(_running_sum(k, taken) + staged, "ends")
             k.set_all(self._places[at + LANE], (ends - taken, taken))
@@ -119,21 +126,46 @@ class Batch:
                     k.set_all(self._totals[at + lane], total)
 
     def finish(self, results: Sequence[Stored]) -> None:
-        k, combine = self.k, operator(self.k, self._ragged.op)
+        k = self.k
+        self._scan_stage()
         with self._vectors() as (at, real):
             size, _ = enter_row(k, self._ragged, self._rows[at + LANE])
             start, taken = k.lets(self._places[at + LANE], "place")
-            total, step = k.variables(self._totals[at + LANE], "total"), k.variable(lit(1, I32), "step")
-            with k.when(taken > 0):
-                k.set_all(total, self._stage[start])
-            with k.loop():
-                k.break_if(~any_lane(step < taken))
-                with k.when(step < taken):
-                    k.set_all(total, combine(total, k.lets(self._stage[start + step], "operand")))
-                k.set(step, step + 1)
+            pairs = zip(self._stage[k.let(larger(start + taken - 1, 0), "last")], self._totals[at + LANE], strict=True)
+            total = k.lets([select(taken > 0, short, long) for short, long in pairs], "total")
             prefetch(k, results, self._first + at, write=True)
             with k.when(real & (size <= self._longest)):
                 finish_row(k, self._ragged, size > 0, total, results, self._first + at + LANE)
+
+    def _scan_stage(self) -> None:
+        """Replace each operand by the fold of its row so far, by doubling (Hillis and Steele)."""
+        k, combine, staged = self.k, operator(self.k, self._ragged.op), self._staged.to(I64)
+        marks = k.stack(U8, (most_rows(self._ragged, k.lanes) + 1) * SHORT, "marks")
+        with k.count(0, staged, SHORT, "at") as at:
+            for offset in range(0, SHORT, k.lanes):
+                k.set(marks[at + offset + LANE], 0)
+        with k.count(0, self._count, k.lanes, "at") as at:
+            for lane in range(k.lanes):
+                k.set(marks[self._places[at + lane][0]], 1)
+        k.comment("Whatever follows the last operand is a row to itself, which the operator does not see.")
+        k.set(marks[staged + LANE], 1)
+
+        up_to_here = k.let((lit(2, U32) << LANE.to(U32)) - 1, "up_to_here")
+        reaches = [1 << step for step in range(k.lanes.bit_length() - 1)]
+        windows = k.lets([up_to_here & ~(up_to_here >> reach) for reach in reaches], "window")
+        # Any varying start will do, since the first operand starts a row.
+        carry = k.variables([LANE.to(column.element) for column in self._stage.columns], "carry")
+        with k.count(0, staged, k.lanes, "at") as at:
+            starts = k.let(lane_bits(marks[at + LANE].ne(0)).to(U32), "starts")
+            running = k.variables(self._stage[at + LANE], "running")
+            for reach, window in zip(reaches, windows, strict=True):
+                earlier = k.lets([shift_up(x, reach) for x in running], "earlier")
+                with k.when(((starts | 1) & window).eq(0)):
+                    k.set_all(running, combine(earlier, running))
+            with k.when((starts & up_to_here).eq(0)):
+                k.set_all(running, combine(carry, running))
+            k.set_all(self._stage[at + LANE], running)
+            k.set_all(carry, [lane_value(x, k.lanes - 1) for x in running])
 
     @contextmanager
     def _vectors(self) -> Iterator[tuple[Exp, Exp]]:
