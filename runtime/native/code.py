@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from enum import IntEnum
 from types import ModuleType
 from typing import Any
@@ -79,6 +79,12 @@ class Processor:
         return self.triple.startswith("x86")
 
     @property
+    def gathers_slowly(self) -> bool:
+        """Whether its gather instruction loses to scalar loads. On most of Intel's, a microcode update made it so."""
+        slow = "haswell", "skylake", "cascadelake", "cooperlake", "icelake", "tigerlake", "rocketlake"
+        return self.model.startswith(slow) or self.model in ("znver1", "znver2", "znver3")
+
+    @property
     def vector_bytes(self) -> int:
         return 64 if self.has("avx512bw") else 32 if self.has("avx2") else 16
 
@@ -126,15 +132,16 @@ def object_code(text: str, effort: Effort, processor: Processor | None = None) -
 class HostCode:
     """Object code, loaded. Its functions' addresses are valid while it lives."""
 
-    def __init__(self, code: bytes, symbols: Mapping[str, int] | None = None) -> None:
-        """It may call the C library, Python's C interface, and `symbols`."""
+    def __init__(self, code: bytes, symbols: Mapping[str, int] | None = None, linked: Sequence[bytes] = ()) -> None:
+        """It may call the C library, Python's C interface, `symbols`, and the functions in the `linked` code."""
         llvm = _llvm()
         for name, address in (symbols or {}).items():
             llvm.add_symbol(name, address)
-        self._code = code
+        self._objects = [code, *linked]
         empty = llvm.parse_assembly("")
         self._engine = llvm.create_mcjit_compiler(empty, Processor.host().machine(Effort.NONE))
-        self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+        for data in self._objects:
+            self._engine.add_object_file(llvm.ObjectFileRef.from_data(data))
         self._engine.finalize_object()
 
     def address(self, name: str) -> int:

@@ -33,7 +33,30 @@ def load(w: Writer, base: str, type: Scalar, index: Value) -> Value:
             return w.shuffle(low, high, (2 * lane + (2 * lane >= w.lanes) for lane in range(w.lanes)))
         case None if index.step:
             return _load_by_run_time_step(w, base, type, index, index.step)
+    if w.processor.gathers_slowly:
+        return _load_each(w, base, type, w.widen(index))
     return _masked_load(w, "gather", element_pointer(w, base, type, w.widen(index)), type, w.active())
+
+
+def _load_each(w: Writer, base: str, type: Scalar, index: Value) -> Value:
+    """A scalar load for each lane, with no branch: an idle lane reads what an active one does.
+
+    The indices pass through memory, which LLVM must not undo. Loading one is cheaper than extracting it.
+    """
+    if w.mask:
+        index = w.select(w.mask, index, w.extract(index, w.lowest(w.bits(w.mask))))
+    slot, result = w.slot(w.type(index.type, True), 64), Value("poison", type, vector=True)
+    count = min(w.lanes, 32 // index.type.size)  # A load has to wait for a store that is any wider.
+    for first in range(0, w.lanes, count):
+        picks = ", ".join(f"i32 {lane}" for lane in range(first, first + count))
+        part = w.let(f"shufflevector {w.typed(index)}, {w.typed(index)}, <{count} x i32> <{picks}>")
+        entry = element_pointer(w, slot, index.type, constant(first))
+        w.do(f"store volatile <{count} x {scalar_type(index.type)}> {part}, {entry}")
+    for lane in range(w.lanes):
+        entry = element_pointer(w, slot, index.type, constant(lane))
+        x = load(w, base, type, w.value(f"load volatile {scalar_type(index.type)}, {entry}", index.type))
+        result = w.value(f"insertelement {w.typed(result)}, {w.typed(x)}, i64 {lane}", type, vector=True)
+    return result
 
 
 def store(w: Writer, base: str, index: Value, x: Value, *, streaming: bool = False) -> None:
