@@ -93,7 +93,8 @@ def call_library(
         raise refusal(f"{name_of(function)} cannot be compiled: it may have effects, or vary from call to call", help)
     if callee.package in NUMERIC_PACKAGES and holds_tracer(values):
         return apply_rule(function, args, kwargs)
-    for value in trees.leaves([callee.receiver, *values]):
+    # What a list holds already is nothing to `append`, and going through it each time would be quadratic.
+    for value in trees.leaves(values if (callee.cls, callee.name) == (list, "append") else [callee.receiver, *values]):
         pin(value)
     _refuse_hidden_state(function, callee.receiver)
     operands, named = _with_callbacks(callee, args, kwargs, routed)

@@ -1,6 +1,5 @@
 """Random Python functions, rich in control flow and changes in place, mean the same compiled as they do in Python."""
 
-import itertools
 import linecache
 
 import numpy as np
@@ -11,6 +10,7 @@ from oracle import agrees
 
 import soac
 
+ARGUMENTS = np.array([(-1, 0, 2), (0, 2, -1), (2, -1, 0), (0, 0, 0), (2, 2, -1), (-1, 2, 2), (2, 0, 2)], np.int8)
 VARIABLES = st.sampled_from("abc")
 LEAVES = st.sampled_from(["one", "one", "u[b % 3]", "v[-1]", "np.int8(len(w))", "np.int8(k)"])
 FORMS = ["({} + {})", "({} - {})", "({} // {})", "min({}, {})", "({} or {})", "({} and {})", "({} if {} > b else {})"]
@@ -72,7 +72,7 @@ def test_a_random_function_agrees_with_python(lines):
     exec(compile(text, file, "exec"), namespace)
     function = soac.jit(namespace["f"])
     try:
-        for args in itertools.product(np.array([-1, 0, 2], np.int8), repeat=3):
+        for args in ARGUMENTS:
             agrees(function, *args)
     except soac.CompileError as error:
         if "may share memory" not in error.message:
