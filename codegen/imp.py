@@ -266,6 +266,8 @@ class Function:
     body: Block
     mostly_scalar: bool = False
     """On a CPU, whether vectors do only a small part of its work."""
+    least_resident: int = 0
+    """On a GPU, how many groups a multiprocessor's registers must hold. With 0, the assembler chooses."""
 
 
 TRUE, FALSE = Lit(True, BOOL), Lit(False, BOOL)

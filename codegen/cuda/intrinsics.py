@@ -282,6 +282,14 @@ def ballot(c: Call) -> LlvmValue:
     return _asm(c, _I32, text, c.builder.zext(c.args[0], _I32), _members(c, 1))
 
 
+@_gives(uint32)
+def match_byte(c: Call) -> LlvmValue:
+    """The lanes whose low byte equals this one's. `match.any` takes a round for each distinct value, and this eight."""
+    vote = "setp.ne.u32 p, v, 0; vote.sync.ballot.b32 v, p, -1; @!p not.b32 v, v; and.b32 same, same, v;"
+    votes = " ".join(f"and.b32 v, $1, {1 << bit}; {vote}" for bit in range(8))
+    return _asm(c, _I32, f"{{ .reg .pred p; .reg .b32 v, same; mov.b32 same, -1; {votes} mov.b32 $0, same; }}", *c.args)
+
+
 # Atomics. All are relaxed: fences give the order.
 
 

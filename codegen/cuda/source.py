@@ -75,7 +75,8 @@ class _Numba(Printer):
         return self._renamed.get(name, name)
 
     def header(self, function: imp.Function) -> Iterator[str]:
-        yield f"@cuda.jit(launch_bounds={function.group_size})"
+        size, least = function.group_size, function.least_resident
+        yield f"@cuda.jit(launch_bounds={(size, least) if least else size})"
         yield f"def {function.name}({self.arguments(function.params)}):"
         yield f'    """{function.summary}"""'
 

@@ -49,7 +49,7 @@ class AnyKernel(Code):
         """The program's scalars that the prologue has fetched or computed."""
         self.atomics: list[str] = []
         self.prologue: list[imp.Stm] = []
-        self.mostly_scalar = False
+        self.mostly_scalar, self.least_resident = False, 0
         self.expanded: list[tuple[str, Size]] = []
         """The buffers that the host must allocate for the threads' own arrays, and how many bytes each thread takes."""
 
@@ -113,5 +113,6 @@ class AnyKernel(Code):
         name = Names(spec.name for spec, _ in host.kernels).fresh(f"{host.name}_{kind}")
         types = tuple(type for _, type in params.values())
         spec = plan.KernelSpec(name, kind, group_size, types, tuple(dict.fromkeys(self.atomics)), ordered)
-        host.kernels.append((spec, imp.Function(name, summary, tuple(params), group_size, body, self.mostly_scalar)))
+        function = imp.Function(name, summary, tuple(params), group_size, body, self.mostly_scalar, self.least_resident)
+        host.kernels.append((spec, function))
         return tuple(term for term, _ in params.values())

@@ -46,7 +46,7 @@ def _in_one_group(host: HostEnv, sorting: Sorting) -> None:
                 k.set(array[i], k.buffer(host.stored[x.source].buffer, x.bits)[i] if x.source else i.to(x.bits))
         with k.count(0, sorting.order.digits, hint="place") as place:
             k.barrier()
-            tile = Tile(k, sorting, tiling, place, k.let(count.to(I32), "filled"))
+            tile = Tile(k, sorting, tiling, place, k.let(count.to(I32), "filled"), FALSE)
             tile.rank(arrays[0].__getitem__)
             tile.write(arrays, arrays[-1].__getitem__)
 
@@ -61,6 +61,7 @@ def _in_sweeps(host: HostEnv, sorting: Sorting) -> None:
         passes(host, Size(sorting.order.digits), carried) as number,
         kernel(host, "sort_pass", KernelAttrs(tiles, tiling.threads), summary, sorting.location) as k,
     ):
+        k.least_resident = 2  # One computes while the other waits at a barrier.
         board, place = Board(k, [sorting.position], tiles * RADIX), k.size(number, "place")
         ticket, digit = k.let(k.take_ticket(), "tile"), k.constants.local_id
         first, slot = k.let(ticket * tiling.tile, "first"), k.let(ticket * RADIX + digit, "slot")
@@ -88,7 +89,7 @@ def _in_sweeps(host: HostEnv, sorting: Sorting) -> None:
                 k.set(position, payload[first + i])
             return position
 
-        tile = Tile(k, sorting, tiling, place, filled)
+        tile = Tile(k, sorting, tiling, place, filled, filled.eq(tiling.tile))
         tile.rank(lambda i: keys[first + i], announce)
         tile.write([k.buffer(name, x.bits) for name, x in zip(dests, sorting.columns, strict=True)], payload_at, locate)
 

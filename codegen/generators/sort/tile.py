@@ -9,12 +9,11 @@ A partial tile is filled up with the largest digit, which ranks last and is neve
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
 
 from soac.codegen.generators.tiling import Tiling
 from soac.codegen.host.env import HostEnv
 from soac.codegen.host.sorting import Sorting
-from soac.codegen.imp import Exp, Memory, lit, op, select
+from soac.codegen.imp import TRUE, Exp, Memory, lit, op, select
 from soac.codegen.kernel.builder import Kernel
 from soac.codegen.kernel.group import group_scan
 from soac.codegen.kernel.keys import RADIX
@@ -32,10 +31,12 @@ def sort_tiling(host: HostEnv, sorting: Sorting) -> Tiling:
 
 
 class Tile:
-    """`filled` elements, to be sorted by the digit at `place`."""
+    """`filled` elements, to be sorted by the digit at `place`. Where `whole` holds, they fill the tile."""
 
-    def __init__(self, k: Kernel, sorting: Sorting, tiling: Tiling, place: Exp, filled: Exp) -> None:
+    def __init__(self, k: Kernel, sorting: Sorting, tiling: Tiling, place: Exp, filled: Exp, whole: Exp) -> None:
         self.k, self.sorting, self.tiling, self.place, self.filled = k, sorting, tiling, place, filled
+        self.whole = whole
+        self._first_loaded = k.let(k.constants.wave * tiling.piece + k.constants.lane, "first")
         widest = max((x.bits for x in sorting.columns), key=lambda type: type.size)
         self._stage = k.alloc_local(widest, tiling.tile, "stage")
         self._counters = k.alloc_local(U16, k.constants.waves * RADIX, "counters")
@@ -49,11 +50,14 @@ class Tile:
         keys, own = self._load(key_at, self.sorting.columns[0].bits), k.let(c.wave * RADIX, "own")
         with k.unrolled(0, RADIX // c.wave_size) as j:
             k.set(self._counters[own + j * c.wave_size + c.lane], 0)
+        digits = k.registers(I32, self.tiling.items, "digits")
+        for j, _, present in self._each(self._first_loaded, c.wave_size):
+            digit = self.sorting.order.digit(k, keys[j], self.place)
+            k.set(digits[j], digit if present is TRUE else select(present, digit, RADIX - 1))
         k.wave_barrier()
         earlier = k.let((lit(1, U32) << c.lane.to(U32)) - 1, "earlier")
-        with self._rows() as (j, position):
-            digit = self._digit(keys[j], position)
-            peers, counter = self._peers(digit), self._counters[own + digit]
+        with k.unrolled(0, self.tiling.items) as j:
+            peers, counter = k.effect("match_byte", U32, digits[j], hint="peers"), self._counters[own + digits[j]]
             k.set(ranks[j], counter.to(I32) + op("popcount", peers & earlier).to(I32))
             k.wave_barrier()
             with k.when((peers >> c.lane.to(U32)).eq(1)):
@@ -61,8 +65,8 @@ class Tile:
             k.wave_barrier()
         k.barrier()
         self._scan_counters(announce)
-        with self._rows() as (j, position):
-            k.set(ranks[j], ranks[j] + self._counters[own + self._digit(keys[j], position)].to(I32))
+        with k.unrolled(0, self.tiling.items) as j:
+            k.set(ranks[j], ranks[j] + self._counters[own + digits[j]].to(I32))
             k.set(self._stage[ranks[j]], keys[j].to(self._stage.element))
 
     def write(
@@ -75,54 +79,40 @@ class Tile:
             with k.when(c.local_id < RADIX):
                 k.set(shifts[c.local_id], locate(self._count.to(type)) - self._start.to(type))
         k.barrier()
-        with self._staged() as (j, position):
+        for j, position, present in self._each(c.local_id, c.group_size):
             key = k.let(self._stage[position].to(dests[0].element), "key")
             shift = shifts[self.sorting.order.digit(k, key, self.place)] if locate else lit(0, type)
             k.set(targets[j], position.to(type) + shift)
-            with k.when(position < self.filled):
+            with k.when(present):
                 k.set(dests[0][targets[j].to(I64)], key)
         for dest in dests[1:]:
             payload = self._load(payload_at, dest.element)
             k.barrier()
-            with self._rows() as (j, _):
+            with k.unrolled(0, self.tiling.items) as j:
                 k.set(self._stage[self._ranks[j]], payload[j].to(self._stage.element))
             k.barrier()
-            with self._staged() as (j, position), k.when(position < self.filled):
-                k.set(dest[targets[j].to(I64)], self._stage[position].to(dest.element))
+            for j, position, present in self._each(c.local_id, c.group_size):
+                with k.when(present):
+                    k.set(dest[targets[j].to(I64)], self._stage[position].to(dest.element))
 
-    @contextmanager
-    def _rows(self) -> Iterator[tuple[Exp, Exp]]:
-        """Each of a thread's registers, and the position in the tile that it is loaded from."""
-        c = self.k.constants
-        with self.k.unrolled(0, self.tiling.items) as j:
-            yield j, self.k.let(c.wave * self.tiling.piece + c.lane + j.to(I32) * c.wave_size, "position")
+    def _each(self, first: Exp, step: int) -> Iterator[tuple[Exp, Exp, Exp]]:
+        """A thread's registers, each with a position in the tile and whether that holds an element.
 
-    @contextmanager
-    def _staged(self) -> Iterator[tuple[Exp, Exp]]:
-        """The same for the positions that a thread writes out."""
-        with self.k.unrolled(0, self.tiling.items) as j:
-            yield j, self.k.let(self.k.constants.local_id + j.to(I32) * self.tiling.threads, "position")
+        The loop's body is written twice: for a whole tile, with no test, and for a partial one.
+        """
+        k = self.k
+        with k.when(self.whole), k.unrolled(0, self.tiling.items) as j:
+            yield j, k.let(first + j * step, "position"), TRUE
+        with k.otherwise(), k.unrolled(0, self.tiling.items) as j:
+            yield j, k.let(first + j * step, "position"), j.to(I32) * step < self.filled - first
 
     def _load(self, at: Callable[[Exp], Exp], type: Scalar) -> Memory:
         k, held = self.k, self.k.registers(type, self.tiling.items, "held")
-        with self._rows() as (j, position):
+        for j, position, present in self._each(self._first_loaded, self.tiling.wave_size):
             k.set(held[j], 0)
-            with k.when(position < self.filled):
+            with k.when(present):
                 k.set(held[j], at(position))
         return held
-
-    def _digit(self, key: Exp, position: Exp) -> Exp:
-        digit = self.sorting.order.digit(self.k, key, self.place)
-        return self.k.let(select(position < self.filled, digit, RADIX - 1), "digit")
-
-    def _peers(self, digit: Exp) -> Exp:
-        """The lanes that have this digit. The instruction for that takes a round for each distinct value."""
-        k, peers = self.k, self.k.variable(~lit(0, U32), "peers")
-        with k.unrolled(0, RADIX.bit_length() - 1, "bit") as bit:
-            mine = k.let((digit.to(U32) & (lit(1, U32) << bit.to(U32))).ne(0), "mine")
-            others = k.effect("ballot", U32, mine, hint="others")
-            k.set(peers, peers & select(mine, others, ~others))
-        return k.let(peers, "peers")
 
     def _scan_counters(self, announce: Callable[[Exp], None]) -> None:
         k, c, count, start = self.k, self.k.constants, self._count, self._start
