@@ -44,19 +44,25 @@ def gpu_code(lowered: Lowered) -> tuple[CompiledProgram, Fetch]:
     return program, fetch
 
 
-def cpu_code(lowered: Lowered) -> tuple[CompiledProgram, bytes, Callable[[int], bytes]]:
+def cpu_code(lowered: Lowered) -> tuple[CompiledProgram, bytes, Callable[[int], list[bytes]]]:
     """A program's plan, its object code, and the source of the kernels that are built apart, as on a GPU."""
-    from soac.runtime.native.code import Effort, object_code, toolchain
+    from soac.runtime.native.code import toolchain
 
     if lowered.processor:
         lowered.processor.require_here()
     what = ["cpu", toolchain(lowered.processor)]
     program, code, apart = remembered(lowered, what, lambda: attrgetter("program", "code", "apart")(lowered.for_cpu))
 
-    def fetch(position: int) -> bytes:
-        return cached([*what, apart[position]], lambda: object_code(apart[position], Effort.FULL, lowered.processor))
+    def fetch(position: int) -> list[bytes]:
+        return cached([*what, apart[position].hex()], lambda: _build_apart(apart[position]))
 
     return program, code, fetch
+
+
+def _build_apart(kernel: bytes) -> list[bytes]:
+    from soac.codegen.cpu.generated import build_apart
+
+    return build_apart(kernel)
 
 
 def _compile(source: str, name: str, arch: str) -> str:

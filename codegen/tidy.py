@@ -37,11 +37,17 @@ def tidy(block: Block) -> Block:
 def uses(block: Block) -> Counter[str]:
     """How often each variable and memory is mentioned, assignments to variables aside."""
     found: Counter[str] = Counter()
-    for stm in block:
+    for stm in statements(block):
         found.update(_names(stm))
-        for inner in _blocks(stm):
-            found.update(uses(inner))
     return found
+
+
+def statements(block: Block) -> Iterator[Stm]:
+    """Every one, at any depth."""
+    for stm in block:
+        yield stm
+        for inner in _blocks(stm):
+            yield from statements(inner)
 
 
 def _names(stm: Stm) -> list[str]:
@@ -90,15 +96,8 @@ def _prune(block: Block, live: set[str]) -> Block:
 
 def _carried(body: Block) -> set[str]:
     """The mutable variables of a loop that one round may leave for the next to read."""
-
-    def assigned(block: Block) -> Iterator[str]:
-        for stm in block:
-            if isinstance(stm, Assign) and isinstance(stm.target, Ref) and stm.target.mutable:
-                yield stm.target.name
-            for inner in _blocks(stm):
-                yield from assigned(inner)
-
-    return set(assigned(body)) & set(uses(body))
+    targets = (stm.target for stm in statements(body) if isinstance(stm, Assign))
+    return {x.name for x in targets if isinstance(x, Ref) and x.mutable} & set(uses(body))
 
 
 def _fold(block: Block, counts: Counter[str]) -> Block:

@@ -1,17 +1,20 @@
 """Copy a block of rows and columns from one layout to another.
 
-This is a routine of its own, one for each size of element, so its vectors need not be those of the kernel that calls
-it. Where the source runs down the columns and the destination along the rows, squares are transposed in registers.
+This is a routine of its own, one for each size of element, so it is compiled once, and its vectors need not be those of
+the kernel that calls it. Where the source runs down the columns and the destination along the rows, squares are
+transposed in registers.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 
 from soac.codegen import imp
 from soac.codegen.code import Code
-from soac.codegen.cpu.lanes import LANE, interleave, lanes_below, unzip
+from soac.codegen.cpu.lanes import LANE, interleave, lanes_below, pick, unzip
 from soac.codegen.imp import TRUE, Exp, Load, Memory, Operand, Ref, as_exp, larger, lit, select, smaller
-from soac.codegen.tidy import tidy
+from soac.codegen.tidy import statements, tidy
 from soac.ir.types import I64, U8, U16, U32, U64
 from soac.runtime.native.code import Processor
 
@@ -19,6 +22,7 @@ _WIDEST = 16
 """A larger square would not fit the registers."""
 _FEW = 4
 """With so few rows or columns, most of a square's shuffles can be left out."""
+LINE = 64
 _AHEAD_BYTES = 2048
 
 
@@ -50,6 +54,12 @@ def _steps(block: Block) -> tuple[Exp, Exp]:
     return block.down, block.across
 
 
+def sizes_copied(kernel: imp.Function) -> list[int]:
+    """The sizes of element whose routines a kernel calls."""
+    calls = (stm.args[0] for stm in statements(kernel.body) if isinstance(stm, imp.Do) and stm.name == "copy_block")
+    return sorted({int(size.value) for size in calls if isinstance(size, imp.Lit)})
+
+
 def routine(processor: Processor, size: int) -> imp.Function:
     """What `copy_block` calls."""
     return _Routine(size, min(_WIDEST, processor.vector_bytes // size)).function()
@@ -72,13 +82,11 @@ class _Routine(Code):
 
     def function(self) -> imp.Function:
         dense = self._dest.across.eq(1)
-        with self.when(dense & self._source.across.eq(1)):
-            self._by_rows()
-        with self.otherwise():
-            with self.when(dense & self._source.down.eq(1)):
-                self._by_squares()
-            with self.otherwise():
-                self._by_elements()
+        self._first_of(
+            (dense & self._source.across.eq(1), self._by_rows),
+            *((dense & self._source.down.eq(1) & condition, copy) for condition, copy in self._transposing()),
+            (TRUE, self._by_elements),
+        )
         name, body = f"copy_block.{self._size}", tidy(tuple(self.stms))
         return imp.Function(name, "Copy a block.", tuple(self._params), self._lanes, body)
 
@@ -105,55 +113,94 @@ class _Routine(Code):
         with self.count(0, rows, hint="row") as row, self.count(0, columns, hint="column") as column:
             self.set(dest.at(row, column), source.at(row, column))
 
-    def _by_squares(self) -> None:
-        lanes, few = self._lanes, min(_FEW, self._lanes)
-        with self.count(0, self._columns, lanes, "column") as column, self.count(0, self._rows, lanes, "row") as row:
-            height, width = self.lets([self._rows - row, self._columns - column], "left")
-            with self.when((height >= lanes) & (width >= lanes)):
-                self._square(row, column, lanes, lanes, _zipped, whole=True)
-            with self.otherwise():
-                with self.when(height <= few):
-                    self._square(row, column, few, lanes, _zipped)
-                with self.otherwise():
-                    with self.when(width <= few):
-                        self._square(row, column, lanes, few, _unzipped)
-                    with self.otherwise():
-                        self._square(row, column, lanes, lanes, _zipped)
+    def _transposing(self) -> tuple[tuple[Exp, Callable[[], None]], ...]:
+        lanes, rows, columns = self._lanes, self._rows, self._columns
+        short, wide, tall = range(2, min(_FEW + 1, lanes)), columns >= lanes, rows >= lanes
+        sides = [side for side in (_FEW, 2 * _FEW) if side < lanes]
+        return (
+            (wide & tall, partial(self._by_squares, lanes, lanes)),
+            *((wide & rows.eq(n) & self._source.across.eq(n), partial(self._deal, n)) for n in short),
+            *((tall & columns.eq(n) & self._dest.down.eq(n), partial(self._merge, n)) for n in short),
+            *((wide & (rows <= n), partial(self._by_squares, n, lanes)) for n in [*sides, lanes - 1]),
+            *((tall & (columns <= n), partial(self._by_squares, lanes, n)) for n in [*sides, lanes - 1]),
+        )
 
-    def _square(
-        self,
-        row: Exp,
-        column: Exp,
-        height: int,
-        width: int,
-        shuffle: Callable[[Sequence[Exp]], list[Exp]],
-        *,
-        whole: bool = False,
-    ) -> None:
-        """One of at most this size. Past the block's edge, its last row and column stand in for the missing ones."""
-        lanes, source, dest = self._lanes, self._source, self._dest
-        rows, columns = self.lets([self._rows - row, self._columns - column], "left")
+    def _first_of(self, *cases: tuple[Exp, Callable[[], None]]) -> None:
+        for condition, copy in cases:
+            with self.when(condition):
+                copy()
+                self.return_if(TRUE)
+
+    @contextmanager
+    def _vectors(self, count: Exp, *, whole: bool = True) -> Iterator[Exp]:
+        """Where each starts. The last overlaps the one before it, and so needs no mask."""
+        if not whole:
+            yield lit(0)
+            return
+        with self.count(0, count, self._lanes, "start") as start:
+            yield self.let(smaller(start, count - self._lanes), "start")
+
+    def _deal(self, rows: int) -> None:
+        """The source is one run, which is dealt out to a few rows."""
+        with self._vectors(self._columns) as column:
+            first = self._source.at(0, column)
+            run = self.lets([_run(first, j * self._lanes) for j in range(rows)], "loaded")
+            self._ask(first, rows)
+            for row in range(rows):
+                self.set(_run(self._dest.at(row, column)), _picked(run, range(row, rows * self._lanes, rows)))
+
+    def _merge(self, columns: int) -> None:
+        """The inverse."""
+        lanes = self._lanes
+        order = [position % columns * lanes + position // columns for position in range(columns * lanes)]
+        with self._vectors(self._rows) as row:
+            loaded = self.lets([_run(self._source.at(row, j)) for j in range(columns)], "loaded")
+            self._ask(first := self._dest.at(row, 0), columns, write=True)
+            for start in range(0, len(order), lanes):
+                self.set(_run(first, start), _picked(loaded, order[start : start + lanes]))
+
+    def _ask(self, first: Load, vectors: int, *, write: bool = False) -> None:
+        for offset in range(_AHEAD_BYTES, _AHEAD_BYTES + vectors * self._lanes * self._size, LINE):
+            self.do("prefetch", first.memory, first.index + offset // self._size, write)
+
+    def _by_squares(self, height: int, width: int) -> None:
+        """Along a side that is less than a vector, the block is no larger than the square."""
+        lanes, source, dest, nothing = self._lanes, self._source, self._dest, lit(0, self._dest.memory.element)
         ahead = self.let(larger(source.across * lanes, _AHEAD_BYTES // self._size), "ahead")
-        loaded = self.variables([lit(0, source.memory.element)] * width, "loaded")
-        with self.when(TRUE if whole else self._below(rows)):
-            for j, x in enumerate(loaded):
-                self.set(x, _run(first := source.at(row, column + (j if whole else smaller(j, columns - 1)))))
-                if height > _FEW or not j % _FEW:
-                    self.do("prefetch", first.memory, first.index + ahead, False)
-        vectors: Sequence[Exp] = [*loaded, *[lit(0, source.memory.element)] * (lanes - width)]
-        for _ in range(lanes.bit_length() - 1):
-            vectors = self.lets(shuffle(vectors), "mixed")
-        with self.when(TRUE if whole else self._below(columns)):
-            # Backwards, so that the last row's own values are stored last.
-            for i in reversed(range(height)):
-                self.set(_run(dest.at(row + (i if whole else smaller(i, rows - 1)), column)), vectors[i])
+        tall, wide = height == lanes, width == lanes
+        with self._vectors(self._columns, whole=wide) as column, self._vectors(self._rows, whole=tall) as row:
+            loaded, at = self.variables([nothing] * width, "loaded"), source.at(row, column).index
+            with self.when(TRUE if tall else self._below(self._rows)):
+                for j, x in enumerate(loaded):
+                    # The last column stands in for those that are missing.
+                    at = self.let(at + select(TRUE if wide else j < self._columns, source.across, 0) if j else at)
+                    self.set(x, source.memory[at + LANE])
+                    if wide and not j % max(1, lanes // height):
+                        self.do("prefetch", source.memory, at + ahead, False)
+            vectors: Sequence[Exp] = [*loaded, *[nothing] * (lanes - width)]
+            for _ in range(lanes.bit_length() - 1):
+                vectors = self.lets(_zipped(vectors) if wide else _unzipped(vectors), "mixed")
+            with self.when(TRUE if wide else self._below(self._columns)):
+                for i in range(height):
+                    with self.when(TRUE if tall else i < self._rows):
+                        self.set(_run(dest.at(row + i, column)), vectors[i])
 
     def _below(self, count: Exp) -> Exp:
         return self.let(lanes_below(smaller(count, self._lanes)), "inside")
 
 
-def _run(first: Load) -> Load:
-    return first.memory[first.index + LANE]
+def _run(first: Load, offset: int = 0) -> Load:
+    return first.memory[first.index + offset + LANE]
+
+
+def _picked(vectors: Sequence[Exp], positions: Sequence[int]) -> Exp:
+    """For each lane, an element of some vectors that are laid end to end. Each in turn is shuffled into the result."""
+    (result, *others), lanes = vectors, len(positions)
+    kept = [position % lanes for position in positions]
+    for number, vector in enumerate(others, 1):
+        order = [lanes + at % lanes if at // lanes == number else old for at, old in zip(positions, kept, strict=True)]
+        result, kept = pick(result, vector, order), list(range(lanes))
+    return result
 
 
 def _zipped(vectors: Sequence[Exp]) -> list[Exp]:

@@ -14,7 +14,7 @@ LANE: Exp = Op("lane", (), I64)
 
 GATHERING = frozenset({"any", "lane_bits", "lane_value", "first_where"})
 """The operations whose result is uniform, whatever their operands."""
-SHUFFLES = frozenset({"shift_up", "swap", "evens", "odds", "zip_low", "zip_high", "compress", "partition", "pick"})
+SHUFFLES = frozenset({"shift_up", "evens", "odds", "zip_low", "zip_high", "compress", "partition", "pick"})
 
 
 @dataclass(frozen=True, slots=True)
@@ -95,11 +95,6 @@ def pick(low: Exp, high: Exp, positions: Sequence[int]) -> Exp:
 def shift_up(x: Exp, distance: int) -> Exp:
     """The value so many lanes below. The lowest lanes keep their own."""
     return Op("shift_up", (x, lit(distance)), x.type)
-
-
-def swap(x: Exp, distance: int) -> Exp:
-    """The value of the lane whose number differs in one bit."""
-    return Op("swap", (x, lit(distance)), x.type)
 
 
 def unzip(low: Exp, high: Exp) -> tuple[Exp, Exp]:

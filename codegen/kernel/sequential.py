@@ -9,7 +9,7 @@ from operator import and_
 from typing import TYPE_CHECKING
 
 from soac.codegen.imp import Exp, Load, Ref, lit, smaller
-from soac.codegen.kernel.places import Place, flat_offset, row_at
+from soac.codegen.kernel.places import Place, flat_offset, product, row_at
 from soac.codegen.kernel.scratch import growing, kernel_alloc, known_count
 from soac.codegen.values import Value, split
 from soac.ir.nodes import Accumulate, Apply, Filter, Hist, Loop, Map, Monoid, Reduce, Scan, Soac, Stm, Update
@@ -85,6 +85,7 @@ def _reduce(thread: Thread, exp: Reduce, outputs: Sequence[Place]) -> Value:
         return total
 
     *outer, last = extents = [thread.extent(size) for size in exp.shape]
+    long = k.let(product(extents) > _IN_A_ROW, "long")
     nothing = [lit(-0.0, x.type) for x in sums]
     middle, high = k.variables(nothing, "subtotal"), k.variables(nothing, "subtotal")
 
@@ -96,10 +97,12 @@ def _reduce(thread: Thread, exp: Reduce, outputs: Sequence[Place]) -> Value:
         with k.count(0, last, _IN_A_ROW, "first") as first:
             with k.count(first, smaller(first + _IN_A_ROW, last), hint=exp.body.params[-1].name) as column:
                 take([(i,) for i in (*rows, column)], flat_offset([*rows, column], extents))
+            k.break_if(~long)
             carry(middle, sums)
             with k.when((first % _IN_A_ROW**2).eq(0)):
                 carry(high, middle)
-    k.set_all(sums, [a + b + c for a, b, c in zip(high, middle, sums, strict=True)])
+    with k.when(long):
+        k.set_all(sums, [a + b + c for a, b, c in zip(high, middle, sums, strict=True)])
     return total
 
 
@@ -121,14 +124,18 @@ def summed_fields(op: Monoid, total: Sequence[Ref]) -> list[Ref]:
 
 def _scan(thread: Thread, exp: Scan, outputs: Sequence[Place]) -> None:
     k, running = thread.k, thread.k.variables(thread.all(exp.op.neutral), "running")
-    types = [element_of(x) for x in exp.post.params[1:]]
     with _space(thread, exp) as (_, step):
         i = k.let(thread[exp.shape[0]][0] - 1 - step, "index") if exp.reverse else step
-        values = thread.call(exp.body, [(i,)])
-        own, others, before = values[: len(running)], values[len(running) :], k.lets(running, "before")
-        k.set_all(running, thread.combine(exp.op, *((own, before) if exp.reverse else (before, own))))
-        fold = before if exp.exclusive else running
-        k.set_all(row_at(outputs, i), thread.call(exp.post, [(i,), *split((*fold, *others), types)]))
+        k.set_all(row_at(outputs, i), scan_step(thread, exp, running, i))
+
+
+def scan_step(thread: Thread, exp: Scan, running: Sequence[Ref], i: Exp) -> Value:
+    """Take one more element into a running fold, and give the scan's results there."""
+    k, values = thread.k, thread.call(exp.body, [(i,)])
+    own, others, before = values[: len(running)], values[len(running) :], k.lets(running, "before")
+    k.set_all(running, thread.combine(exp.op, *((own, before) if exp.reverse else (before, own))))
+    fold, types = before if exp.exclusive else running, [element_of(x) for x in exp.post.params[1:]]
+    return thread.call(exp.post, [(i,), *split((*fold, *others), types)])
 
 
 def _filter(thread: Thread, exp: Filter, outputs: Sequence[Place]) -> Value:

@@ -4,7 +4,7 @@ import ctypes
 import struct
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,12 +17,14 @@ from soac.runtime.native.code import HostCode
 from soac.runtime.plan import CompiledProgram, Parameter
 from soac.runtime.profiling import ACTIVE, LaunchRecord
 
+Fetch: TypeAlias = Callable[[int], Sequence[bytes]]
 
-def load(program: CompiledProgram, code: bytes, fetch: Callable[[int], bytes]) -> Callable[..., tuple[Any, ...]]:
+
+def load(program: CompiledProgram, code: bytes, fetch: Fetch) -> Callable[..., tuple[Any, ...]]:
     """The function takes a Python scalar or an array for each parameter, and checks neither types nor layouts.
 
     An array must be `readable`, and in C order unless its parameter has strides. A result of rank 0 is a NumPy scalar.
-    `fetch` gives the object code of a kernel that is not in `code`.
+    `fetch` gives the object code of a kernel that is not in `code`, and then that of the routines that it calls.
     """
     home, kinds = machine(), [_kind(param) for param in program.params]
     loaded, ranks = HostCode(code, home.services), [len(result.shape) for result in program.results]
@@ -54,14 +56,15 @@ def load(program: CompiledProgram, code: bytes, fetch: Callable[[int], bytes]) -
 class _Later:
     """The kernels that only some calls need. Each is built when it is first launched."""
 
-    def __init__(self, count: int, fetch: Callable[[int], bytes]) -> None:
+    def __init__(self, count: int, fetch: Fetch) -> None:
         self.addresses, self._fetch = (ctypes.c_int64 * count)(), fetch
         self._loaded: list[HostCode] = []
 
     def __call__(self, position: int) -> None:
         with COMPILING:
             if not self.addresses[position]:
-                self._loaded.append(code := HostCode(self._fetch(position), machine().services))
+                kernel, *routines = self._fetch(position)
+                self._loaded.append(code := HostCode(kernel, machine().services, routines))
                 self.addresses[position] = code.address("main")
 
 

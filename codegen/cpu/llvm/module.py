@@ -10,7 +10,7 @@ from functools import partial
 
 from soac.codegen import imp
 from soac.codegen.code import Code
-from soac.codegen.cpu import blocks, maths
+from soac.codegen.cpu import maths
 from soac.codegen.cpu.llvm import memory, operations
 from soac.codegen.cpu.llvm.function import Body
 from soac.codegen.cpu.llvm.values import Value, Writer, constant
@@ -44,18 +44,20 @@ def module_text(processor: Processor, main: imp.Function, kernels: Mapping[int, 
     return _Module(processor, kernels).text(main)
 
 
+def routine_text(processor: Processor, function: imp.Function) -> str:
+    """A module of one function that kernels call, whose parameters are all `i64`."""
+    return _Module(processor, {}).routine(function)
+
+
 class _Module:
     def __init__(self, processor: Processor, kernels: Mapping[int, imp.Function]) -> None:
         self._processor, self._kernels = processor, kernels
         self._declarations: dict[str, str] = {}
         self._calls: Counter[_Math] = Counter()
-        self._copied: set[int] = set()
-        """The sizes of the elements of the blocks that are copied."""
 
     def text(self, main: imp.Function) -> str:
         parts = [self._function(f'internal i64 @"kernel.{x.name}"', x) for x in self._kernels.values()]
         parts.append(self._function("i64 @main", main))
-        parts += (self._routine(blocks.routine(self._processor, size)) for size in sorted(self._copied))
         attribute = "alwaysinline" if self._calls.total() <= _MOST_INLINED else "noinline"
         defined: set[_Math] = set()
         while missing := [x for x in self._calls if x not in defined]:
@@ -79,12 +81,13 @@ class _Module:
             header += f" {_HALF_WIDTH}"
         return self._define(header, w, "ret i64 0")
 
-    def _routine(self, function: imp.Function) -> str:
+    def routine(self, function: imp.Function) -> str:
         w = Writer(self._processor, function.group_size)
         given = {x.name: Value(f"%{x.name}", I64) for x in function.params}
         Body(w, Variance(function.body), partial(self._outside, None), given, {}).block(function.body)
-        signature = f"void @{function.name}({', '.join(map(w.typed, given.values()))})"
-        return self._define(f"; {function.summary}\ndefine internal {signature} nounwind noinline", w, "ret void")
+        signature = f"i64 @{function.name}({', '.join(map(w.typed, given.values()))})"
+        text = self._define(f"; {function.summary}\ndefine {signature} nounwind", w, "ret i64 0")
+        return "\n".join([text, *self._declarations.values()]) + "\n"
 
     def _math(self, function: _Math, attribute: str) -> str:
         code, vector = Code(), function.lanes > 1
@@ -110,9 +113,7 @@ class _Module:
             kernel = self._kernels.get(int(operands[0].text))
             return Value(f'ptrtoint (ptr @"kernel.{kernel.name}" to i64)', I64) if kernel else constant(0)
         if x.name == "copy_block":
-            self._copied.add(size := int(operands[0].text))
-            w.do(f"call void @copy_block.{size}({', '.join(map(w.typed, operands[1:]))})")
-            return constant(0)
+            return Value(w.call(f"copy_block.{operands[0].known}", "i64", *map(w.typed, operands[1:])), I64)
         operands = w.alike(*operands)
         function = _Math(x.name, tuple(a.type for a in operands), x.type, w.lanes if operands[0].vector else 1)
         converts = self._processor.has("f16c") or not self._processor.is_x86

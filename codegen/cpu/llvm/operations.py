@@ -205,7 +205,6 @@ RULES: dict[str, Rule] = {
     "partition": partial(compress, keep_rest=True),
     "pick": lambda w, _, a, b, *positions: w.shuffle(a, b, (int(x.text) for x in positions)),
     "shift_up": _shift_up,
-    "swap": lambda w, _, x, distance: w.shuffle(x, x, (lane ^ int(distance.text) for lane in range(w.lanes))),
     "evens": _shuffle(lambda lane, _: 2 * lane),
     "odds": _shuffle(lambda lane, _: 2 * lane + 1),
     "zip_low": _shuffle(lambda lane, lanes: lane // 2 + lane % 2 * lanes),

@@ -88,7 +88,7 @@ class Writer(Listing):
 
     def sequence(self, numbers: Iterable[int], type: Scalar = I64) -> Value:
         """A constant vector."""
-        return Value(f"<{', '.join(self.typed(constant(n, type)) for n in numbers)}>", type, vector=True)
+        return Value(f"<{', '.join(f'{scalar_type(type)} {n}' for n in numbers)}>", type, vector=True)
 
     def widen(self, x: Value) -> Value:
         if x.vector:

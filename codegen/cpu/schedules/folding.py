@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from soac.codegen.cpu.lanes import LANE, Vector, lane_value, lanes_below, swap
+from soac.codegen.cpu.lanes import LANE, Vector, lane_value, lanes_below, pick
 from soac.codegen.cpu.schedules.sizing import fitting
 from soac.codegen.cpu.schedules.table import Table
 from soac.codegen.cpu.task import Task
@@ -105,6 +105,6 @@ class Folder:
         """Fold all the lanes into the first."""
         k = self.k
         for distance in (k.lanes >> step for step in range(1, k.lanes.bit_length())):
-            others = k.lets([swap(x, distance) for x in total], "other")
+            others = k.lets([pick(x, x, [lane ^ distance for lane in range(k.lanes)]) for x in total], "other")
             with k.when(paired(distance)):
                 k.set_all(total, self.combine(tuple(total), others))

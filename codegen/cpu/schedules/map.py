@@ -1,8 +1,13 @@
-"""Map: each task sweeps its share, unless the arrays' layout calls for blocks."""
+"""Map: each task sweeps its share, unless the arrays' layout calls for blocks.
+
+One whose elements each go over a row of an array is run as a nest.
+"""
 
 from collections.abc import Sequence
 
 from soac.codegen.cpu.schedules.blocked import blocked_versions
+from soac.codegen.cpu.schedules.nests import schedule_nest
+from soac.codegen.cpu.schedules.nests.rows_read import RowsRead
 from soac.codegen.cpu.schedules.sizing import lanes_for, share_of, task_length
 from soac.codegen.cpu.schedules.sweep import sweep
 from soac.codegen.cpu.schedules.traffic import Outputs
@@ -18,6 +23,9 @@ from soac.ir.traverse import contains
 
 
 def schedule_map(host: CpuHost, exp: Map, results: Sequence[Stored], location: Location | None) -> None:
+    if RowsRead(host, exp.body, len(exp.shape) - 1).rows:
+        schedule_nest(host, exp, results, location)
+        return
     elements, count = Elements.of(host, exp.body, exp.shape), host.count(exp.shape)
     lanes = lanes_for(host, [exp.body], host.processor.vector_registers // 8)
     length = Size(task_length([exp.body]))

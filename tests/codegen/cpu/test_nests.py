@@ -35,7 +35,7 @@ def softmax(m):
     return soac.map(row, m)
 
 
-@pytest.mark.parametrize("version", ["thread", "group", "flattened"])
+@pytest.mark.parametrize("version", ["thread", "thread_narrow", "group", "flattened"])
 def test_a_row_with_several_combinators(threads, rng, version):
     for shape in SHAPES:
         m = rng.normal(size=shape)
@@ -78,6 +78,45 @@ def test_scans_of_rows_in_both_directions(threads, rng, version):
         same(forced(scans_back, version)(a, b), want)
 
 
+def column_scans(a, b):
+    def column(a, b):
+        back = soac.scan(lambda f, g: compose(g, f), (1, 0), (a, b), exclusive=True, reverse=True)
+        return back[1], back[0] * 1j
+
+    return scans(a.T, b.T), soac.map(column, a.T[:, ::-1], b.T[:, ::-1])
+
+
+@pytest.mark.parametrize("version", ["columns", "columns_groups"])
+def test_scans_of_columns(threads, rng, version):
+    for shape in [*SHAPES[:2], (2, 9001), (33, 2100), (300, 70)]:
+        a, b = odd_words(rng, (2, *shape))
+        h, products = recurrences(a, b), np.insert(a, 0, 1, 1).cumprod(1, dtype=np.uint32)
+        want = h[:, 1:], (h[:, :-1][:, ::-1], products[:, :-1][:, ::-1] * 1j)
+        same(forced(column_scans, version)(a.T.copy(), b.T.copy()), want)
+
+
+def horner(m, points):
+    def row(r, point):
+        total = point[0] * point[2]
+        for x in r:
+            total = total * point[1] + x
+        return total
+
+    return soac.map(row, m, points)
+
+
+@pytest.mark.parametrize("version", ["thread", "group"])
+def test_a_plain_loop_over_each_row_and_fields_of_another(cpu, rng, version):
+    for shape in SHAPES:
+        m, points = odd_words(rng, shape), odd_words(rng, (shape[0], 3 + shape[0] % 2))
+        want = points[:, 0] * points[:, 2]
+        for column in m.T:
+            want = want * points[:, 1] + column
+        with soac.profile() as profile:
+            same(forced(horner, version)(m, points), want)
+        assert {launch.kind for launch in profile.launches} <= {f"nest_{version}"}
+
+
 def row_sums(m):
     return soac.map(lambda r: soac.reduce(np.add, 0, r), m)
 
@@ -86,7 +125,7 @@ def column_sums(m):
     return row_sums(m.T)
 
 
-@pytest.mark.parametrize("version", ["thread", "group", "groups", "columns", "columns_groups"])
+@pytest.mark.parametrize("version", ["thread", "group", "groups", "columns", "columns_narrow_groups"])
 def test_sums_of_columns_and_of_rows_in_any_layout(threads, rng, version):
     for shape in [*SHAPES, (300, 2100)]:
         m = rng.integers(-99, 99, shape)

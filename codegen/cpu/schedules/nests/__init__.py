@@ -7,12 +7,12 @@ from collections.abc import Sequence
 from functools import partial, reduce
 from operator import and_
 
-from soac.codegen.cpu.schedules.nests.across import lanes_across, schedule_across
+from soac.codegen.cpu.schedules.nests.across import schedule_across
 from soac.codegen.cpu.schedules.nests.along import lanes_along, schedule_along
 from soac.codegen.cpu.schedules.nests.pieces import schedule_pieces
 from soac.codegen.cpu.schedules.nests.prices import Prices, is_swept
 from soac.codegen.cpu.schedules.nests.tiled import tiled_versions
-from soac.codegen.cpu.schedules.sizing import TASK_COST
+from soac.codegen.cpu.schedules.sizing import TASK_COST, lanes_for
 from soac.codegen.cpu.task import CpuHost
 from soac.codegen.host.env import Stored
 from soac.codegen.host.nests import Nest
@@ -22,7 +22,7 @@ from soac.codegen.kernel.scratch import room_to_grow
 from soac.ir.errors import Location
 from soac.ir.nodes import Map
 
-_ENOUGH_TASKS = 8
+_ENOUGH_TASKS = 4
 
 
 def schedule_nest(host: CpuHost, exp: Map, results: Sequence[Stored], location: Location | None) -> None:
@@ -41,18 +41,21 @@ def schedule_nest(host: CpuHost, exp: Map, results: Sequence[Stored], location: 
                 Version("groups", partial(schedule_pieces, host, segmented, results, location), long, filled)
             )
 
-    prices = [_across(host, nest, axis) for axis in range(len(exp.shape))]
-    for axis, price in reversed(list(enumerate(prices))):
-        cheapest = reduce(and_, (price <= other for other in prices[:axis]), price <= along)
-        name = "thread" if axis == len(prices) - 1 else f"thread_{axis}"
-        versions.append(Version(name, partial(schedule_across, *arguments, axis), cheapest))
+    # Each register is a chain of operations that does not wait for the others. But more lanes need more cache.
+    wide, narrow = (lanes_for(host, [exp.body], most) for most in (host.processor.vector_registers // 8, 1))
+    last = len(exp.shape) - 1
+    ways = {"thread": (last, wide)} | {f"thread_{axis}": (axis, wide) for axis in range(last)}
+    ways |= {"thread_narrow": (last, narrow)} if narrow < wide else {}
+    prices = [_across(host, nest, axis, lanes, 1 + (lanes < wide)) for axis, lanes in ways.values()]
+    for position, (name, way) in enumerate(ways.items()):
+        cheapest = reduce(and_, (prices[position] <= other for other in (along, *prices[position + 1 :])))
+        versions.append(Version(name, partial(schedule_across, *arguments, *way), cheapest))
     with room_to_grow(host):
         choose(host, [*versions, Version("group", partial(schedule_along, *arguments))])
 
 
-def _across(host: CpuHost, nest: Nest, axis: int) -> Size:
+def _across(host: CpuHost, nest: Nest, axis: int, lanes: int, waiting: int) -> Size:
     """Heavy rows that fill only a few vectors leave threads idle."""
-    prices = Prices(host, lanes := lanes_across(host, nest.exp))
-    price = prices.favoured(prices.across(nest.exp, axis))
     wanted = (nest.rows * nest.work // TASK_COST).at_most(nest.rows).at_most(_ENOUGH_TASKS)
-    return host.let(price * (wanted // nest.rows.ceil_div(lanes).at_least(1)).at_least(1), "price")
+    idle = (wanted // nest.rows.ceil_div(lanes).at_least(1)).at_least(1)
+    return host.let(Prices(host, lanes).across(nest.exp, axis, waiting) * idle, "price")

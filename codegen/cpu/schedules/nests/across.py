@@ -5,7 +5,6 @@ transposed into the same form first, and the rows that it gives are transposed b
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 
 from soac.codegen.cpu.blocks import Block, copy_block
@@ -14,7 +13,7 @@ from soac.codegen.cpu.lanes import LANE
 from soac.codegen.cpu.schedules.grid import Grid
 from soac.codegen.cpu.schedules.nests.rows_read import RowsRead
 from soac.codegen.cpu.schedules.nests.staging import Stages, in_lane
-from soac.codegen.cpu.schedules.sizing import lanes_for, share_of
+from soac.codegen.cpu.schedules.sizing import share_of
 from soac.codegen.cpu.schedules.sweep import apart, whole_or_masked
 from soac.codegen.cpu.task import CpuHost, Task, tasks
 from soac.codegen.host.env import Stored
@@ -24,22 +23,19 @@ from soac.codegen.imp import Exp, lit
 from soac.codegen.kernel.places import Place, flat_offset, product
 from soac.codegen.kernel.thread import Thread
 from soac.ir.errors import Location
-from soac.ir.nodes import Map
+from soac.ir.nodes import Body, Lambda, Map
 from soac.ir.types import Var, shape_of
 
 
-def lanes_across(host: CpuHost, exp: Map) -> int:
-    """Each register is a chain of operations that does not wait for the others."""
-    return lanes_for(host, [exp.body], host.processor.vector_registers // 8)
-
-
-def schedule_across(host: CpuHost, exp: Map, results: Sequence[Stored], location: Location | None, axis: int) -> None:
+def schedule_across(
+    host: CpuHost, exp: Map, results: Sequence[Stored], location: Location | None, axis: int, lanes: int
+) -> None:
     """The lanes lie along `axis`."""
-    lanes, extents = lanes_across(host, exp), [Size(host.term(x)) for x in exp.shape]
+    extents = [Size(host.term(x)) for x in exp.shape]
     grid = Grid.of(host, extents, [Size(lanes if j == axis else 1) for j in range(len(extents))])
     each = host.let(share_of(work(host, exp.body.body.stms) * lanes), "each")
     with (
-        tasks(host, "nest", grid.count.ceil_div(each), lanes, "Take a row in each lane.", location) as k,
+        tasks(host, "nest_thread", grid.count.ceil_div(each), lanes, "Take a row in each lane.", location) as k,
         grid.blocks(k, each) as (corner, sides),
     ):
         run_across(k, Fusing(k, k), exp, corner, axis, sides[axis], [Place.of(k, x) for x in results])
@@ -53,23 +49,23 @@ def run_across(
     early.values |= {x: (i,) for x, i in zip(function.params, index, strict=True)}
     stages = Stages(k, RowsRead(k.host, function, axis), early, count)
     offset, gap = k.lets([flat_offset(index, extents), product(extents[axis + 1 :])], "offset")
-    places = [
-        early.allocate(x, result.shape[len(index) :])
-        if isinstance(x, Var) and shape_of(x)
-        else replace(result, base=result.base + offset + LANE * gap, shape=())
-        for x, result in zip(function.body.results, results, strict=True)
-    ]
+    for result in results:
+        if (row := result.shape[len(index) :]) and axis == len(index) - 1:
+            stages.expect(result[offset * product(parent.all(row))][0], product(parent.all(row)), write=True)
 
     def run() -> None:
         thread = apart(parent)
         thread.shortcut = partial(stages.read, thread)
-        thread.fill(function, [(i + LANE if j == axis else i,) for j, i in enumerate(index)], places)
-
-    whole_or_masked(k, count, run)
-    for own, result in zip(places, results, strict=True):
-        if own.shape:
-            length = k.let(product(parent.all(own.shape)), "length")
-            for to, field in zip(first := result[offset * length], own[0], strict=True):
+        own = [(i + LANE if j == axis else i,) for j, i in enumerate(index)]
+        thread.call(Lambda(function.params, Body(function.body.stms, ())), own)
+        for x, result in zip(function.body.results, results, strict=True):
+            if not (isinstance(x, Var) and shape_of(x)):
+                k.set_all(result[offset + LANE * gap], thread[x])
+                continue
+            length = k.let(product(parent.all(result.shape[len(index) :])), "length")
+            for to, field in zip(first := result[offset * length], thread.place(x)[0], strict=True):
                 width = len(first)
                 source = Block.of(in_lane(field, lit(0)), width, k.lanes * width)
                 copy_block(k, Block.of(to, gap * length * width, width), source, count, length)
+
+    whole_or_masked(k, count, run)

@@ -51,7 +51,7 @@ def schedule_along(host: CpuHost, exp: Map, results: Sequence[Stored], location:
     grid = Grid.of(host, extents, [Size(1)] * len(extents))
     each = host.let(share_of(work(host, exp.body.body.stms)), "each")
     with (
-        tasks(host, "nest", grid.count.ceil_div(each), lanes_along(host, exp), "Sweep each row.", location) as k,
+        tasks(host, "nest_group", grid.count.ceil_div(each), lanes_along(host, exp), "Sweep each row.", location) as k,
         grid.blocks(k, each) as (index, _),
     ):
         row = k.let(flat_offset(index, Thread(k, k).all(exp.shape)), "row")

@@ -4,9 +4,10 @@ A first launch folds each piece of each row. For a reduction, a second folds the
 For a scan, it goes over each piece again, starting from the totals before it.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from itertools import compress
 
 from soac.codegen.cpu.fused import Fusing
@@ -14,7 +15,7 @@ from soac.codegen.cpu.schedules.grid import Grid
 from soac.codegen.cpu.schedules.nests.across import schedule_across
 from soac.codegen.cpu.schedules.nests.along import Along, lanes_along
 from soac.codegen.cpu.schedules.nests.lookahead import Lookahead
-from soac.codegen.cpu.schedules.sizing import MOST_LANES, share_of
+from soac.codegen.cpu.schedules.sizing import MOST_LANES, lanes_for, share_of
 from soac.codegen.cpu.task import CpuHost, Task, tasks
 from soac.codegen.host.env import Stored
 from soac.codegen.host.size import Size
@@ -22,6 +23,7 @@ from soac.codegen.host.work import work
 from soac.codegen.imp import Exp, Load, op
 from soac.codegen.kernel.places import Place, flat_offset
 from soac.codegen.kernel.thread import Thread, places
+from soac.codegen.values import Value
 from soac.compiler.flatten import Segmented
 from soac.ir.errors import Location
 from soac.ir.nodes import Body, Lambda, Map, Reduce, Scan, Stm
@@ -51,7 +53,18 @@ def finish_rows(
     scalar = [not shape_of(x) for x in function.body.results]
     body = Body((*nest.before, fold, *nest.after), tuple(compress(function.body.results, scalar)))
     rest = Map(nest.outer.shape, Lambda(function.params, body))
-    schedule_across(host, rest, list(compress(results, scalar)), location, len(rest.shape) - 1)
+    schedule_across(
+        host, rest, list(compress(results, scalar)), location, len(rest.shape) - 1, lanes_for(host, [rest.body])
+    )
+
+
+def prefix_of(thread: Thread, scan: Scan, total: Callable[[Exp], Value], piece: Exp, pieces: Exp) -> Value:
+    """What a scan has reached where it enters a piece, given the total of each."""
+    k, prefix = thread.k, thread.k.variables(thread.all(scan.op.neutral), "prefix")
+    with k.count(0, pieces - 1 - piece if scan.reverse else piece, hint="earlier") as earlier:
+        operands = (total(pieces - 1 - earlier), prefix) if scan.reverse else (prefix, total(earlier))
+        k.set_all(prefix, thread.combine(scan.op, *operands))
+    return prefix
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,14 +90,14 @@ def schedule_pieces(host: CpuHost, nest: Segmented, results: Sequence[Stored], l
     totals = totals_of(host, nest, grid.counts[-1])
     stored = dict(zip(outer.body.body.results, results, strict=True))
 
-    def total(k: Task, piece: _Piece, number: Exp) -> Sequence[Load]:
+    def total(k: Task, piece: _Piece, number: Exp) -> tuple[Load, ...]:
         rows = k.size(host.count(outer.shape), "rows")
         return places(k, [host.stored[x] for x in totals], number * rows + piece.row)
 
     @contextmanager
     def launch(summary: str) -> Iterator[tuple[Task, _Piece]]:
         with (
-            tasks(host, "nest", grid.count, lanes_along(host, outer), summary, location) as k,
+            tasks(host, "nest_groups", grid.count, lanes_along(host, outer), summary, location) as k,
             grid.blocks(k, Size(1)) as ((*index, begin), (*_, size)),
         ):
             row = k.let(flat_offset(index, Thread(k, k).all(outer.shape)), "row")
@@ -102,11 +115,8 @@ def schedule_pieces(host: CpuHost, nest: Segmented, results: Sequence[Stored], l
         return
 
     with launch("Scan each piece, from the totals before it.") as (k, piece):
-        thread, last, end = piece.thread, k.size(grid.counts[-1], "pieces") - 1, k.size(length, "length")
-        prefix = k.variables(thread.all(fold.op.neutral), "prefix")
-        with k.count(0, last - piece.number if fold.reverse else piece.number, hint="earlier") as earlier:
-            operands = (total(k, piece, last - earlier), prefix) if fold.reverse else (prefix, total(k, piece, earlier))
-            k.set_all(prefix, thread.combine(fold.op, *map(tuple, operands)))
+        thread, pieces, end = piece.thread, k.size(grid.counts[-1], "pieces"), k.size(length, "length")
+        prefix = prefix_of(thread, fold, partial(total, k, piece), piece.number, pieces)
         span = (end - piece.end, end - piece.begin) if fold.reverse else (piece.begin, piece.end)
         piece.along.scan(thread, fold, piece.outputs, *span, prefix)
         with k.when(piece.number.eq(0)):

@@ -4,7 +4,7 @@ The unit is a simple operation on one lane. So a scalar operation costs as much 
 depends on the number of threads, since the version that is picked decides how floats are grouped.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from soac.codegen.cpu.schedules.nests.rows_read import RowsRead
 from soac.codegen.cpu.schedules.scanners import Scanner, scanner_for
@@ -19,12 +19,12 @@ from soac.ir.nodes import Index, Lambda, Map, Put, Reduce, Scan, Soac, Stm
 from soac.ir.traverse import is_nest, lambdas
 from soac.ir.types import shape_of
 
-_TRANSPOSED, _GATHERED, _STAGED = 8, 24, 10
-"""For each element."""
+_READ, _WRITTEN, _GATHERED, _STAGED = 14, 28, 56, 10
+"""For each element that is transposed in or out, gathered, or laid out for an ordered fold."""
 _SWEEP, _ORDERED = 12, 200
 """The scalar operations that it takes to start a sweep, and to end an ordered fold."""
-_CACHED = 1 << 17
-"""If the lanes' rows have more elements than this between them, transposing goes through memory."""
+_CACHED = 1 << 17, 1 << 20
+"""If the lanes' rows have more elements than these between them, they leave one cache, and then the next."""
 
 
 def is_swept(host: CpuHost, exp: Soac) -> bool:
@@ -38,27 +38,25 @@ class Prices:
     def __init__(self, host: CpuHost, lanes: int) -> None:
         self._host, self._lanes, self._scalar = host, lanes, host.processor.vector_bytes // 4
 
-    def across(self, exp: Map, axis: int) -> Size:
-        """A whole map, with its lanes along one axis."""
+    def across(self, exp: Map, axis: int, waiting: int = 1) -> Size:
+        """A whole map, with its lanes along one axis. Each operation takes `waiting` times as long as it might."""
         host, found = self._host, RowsRead(self._host, exp.body, axis)
         staged = {read for reads in found.rows.values() for read in reads}
-        rows = [*(row.shape for row in found.rows), *filter(None, map(shape_of, exp.body.body.results))]
-        moved = host.let(total(volume(host, shape) for shape in rows), "moved")
-        spills = Size(_CACHED // self._lanes) <= moved
-        each = self._in_lanes(exp.body, found.motion, staged) + moved * spills.choose(3 * _TRANSPOSED, _TRANSPOSED)
+        read = host.let(total(volume(host, row.shape) for row in found.rows), "read")
+        written = total(volume(host, shape_of(x)) for x in exp.body.body.results if shape_of(x))
+        distance = total(Size(room // self._lanes) <= read + written for room in (0, *_CACHED))
+        moving = (read * _READ + written * _WRITTEN) * distance
+        each = self._in_lanes(exp.body, found.motion, staged) * waiting + moving + 1
+        each = ((each * threshold(host, "across_percent", 100)) // 100).at_least(1)
         others = volume(host, [x for j, x in enumerate(exp.shape) if j != axis])
-        return host.let(others * self._padded(volume(host, [exp.shape[axis]])) * (each + 1), "across")
+        return host.let(others * self._padded(volume(host, [exp.shape[axis]])) * each, "across")
 
     def along(self, exp: Map) -> Size:
         """A whole map, a row at a time."""
         return self._host.let(volume(self._host, exp.shape) * (self._row(exp.body.body.stms) + self._scalar), "along")
 
-    def favoured(self, across: Size) -> Size:
-        """The threshold `across_percent` scales the price of vectors across rows."""
-        return across // 100 * threshold(self._host, "across_percent", 100) + 1
-
     def prefers_across(self, exp: Map) -> Size:
-        return self.favoured(self.across(exp, len(exp.shape) - 1)) <= self.along(exp)
+        return self.across(exp, len(exp.shape) - 1) <= self.along(exp)
 
     def _row(self, stms: Sequence[Stm]) -> Size:
         return total(map(self._statement, stms))
@@ -85,7 +83,7 @@ class Prices:
                 fixed += 4 * steps * (combine + width) + _ORDERED * (not exp.op.commutative)
         return self._padded(volume(host, exp.shape)) * each + fixed * self._scalar
 
-    def _in_lanes(self, function: Lambda, motion: Motion, staged: frozenset[Index] | set[Index] = frozenset()) -> Size:
+    def _in_lanes(self, function: Lambda, motion: Motion, staged: Collection[Index] = ()) -> Size:
         def gathering(stm: Stm) -> Size | int:
             exp = stm.exp
             if not isinstance(exp, Index | Put) or exp in staged or not motion.moves(*exp.indices):

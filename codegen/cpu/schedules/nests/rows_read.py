@@ -1,16 +1,18 @@
 """Find the reads by which each lane would walk a row of its own, when lanes lie along one axis of a map."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 
 from soac.codegen.host.env import Host
 from soac.codegen.host.motion import Motion
 from soac.codegen.host.size import Size
+from soac.compiler.cost import cost
 from soac.ir.nodes import Apply, Cast, Index, Lambda, Loop, Map, Soac, Stm
-from soac.ir.traverse import free_vars, indices, operands, walk
+from soac.ir.traverse import contains, free_vars, indices, lambdas, operands, walk
 from soac.ir.types import Atom, Const, Var, const, shape_of
 
 _ZERO, _ONE = const(0), Size(1)
+_MOST_FIELDS = 16
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,14 +47,23 @@ class RowsRead:
         self.rows: dict[Row, list[Index]] = defaultdict(list)
         self.columns: dict[Index, int] = {}
         """The reads that are consecutive from lane to lane already, and the last axis that each walks."""
+        reads = [stm.exp for stm in walk(stms) if isinstance(stm.exp, Index)]
+        named = Counter(array for array, last in {(x.array, x.indices[-1]) for x in reads} if _is_small(last))
+        self._records = {array for array, count in named.items() if count > 1}
+        """The arrays whose rows are read field by field. That counts as walking them."""
         for stm in walk(stms):
             self._learn(stm)
             if isinstance(stm.exp, Index) and stm.exp.array in host.stored:
                 self._read(stm.exp)
+        staged = {read for reads in self.rows.values() for read in reads}
+        plain = [stm for stm in stms if not any(contains(x.body.stms, Soac, Loop) for x in lambdas(stm.exp))]
+        by_price = walk(sorted(plain, key=lambda stm: -cost([stm])))
+        self.pacer = next((x for stm in by_price if isinstance(x := stm.exp, Index) and x in staged), None)
+        """A read of a row in the dearest of the loops that go over it once."""
 
     def range_of(self, x: Atom) -> tuple[Atom, Atom] | None:
         """The least value of an index and how many it takes, if both are known early."""
-        return self._ranges.get(x)
+        return (x, const(1)) if isinstance(x, Const) else self._ranges.get(x)
 
     def _is_early(self, *xs: Atom) -> bool:
         return all(isinstance(x, Const) or x in self._known for x in xs)
@@ -86,12 +97,18 @@ class RowsRead:
     def _read(self, read: Index) -> None:
         moving = [axis for axis, x in enumerate(read.indices) if self.motion.moves(x)]
         walked = [axis for axis, x in enumerate(read.indices) if not self._is_early(x)]
+        counted = self._counted.issuperset(read.indices[axis] for axis in walked)
+        walked += [len(read.indices) - 1] * (read.array in self._records and _is_small(read.indices[-1]))
         if len(moving) != 1 or not walked or moving[0] in walked or self.motion.slope(read.indices[moving[0]]) != _ONE:
             return
-        if not self._counted.issuperset(read.indices[axis] for axis in walked):
+        if not counted:
             return
         if self.motion.stride(read) == _ONE:
             self.columns[read] = walked[-1]
         else:
-            pattern = tuple(x if self._is_early(x) else None for x in read.indices)
+            pattern = tuple(None if axis in walked else x for axis, x in enumerate(read.indices))
             self.rows[Row(read.array, moving[0], pattern)].append(read)
+
+
+def _is_small(index: Atom) -> bool:
+    return isinstance(index, Const) and 0 <= index.value < _MOST_FIELDS

@@ -4,8 +4,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
+from soac.codegen.cpu.blocks import Block, copy_block
 from soac.codegen.cpu.fused import Fusing
 from soac.codegen.cpu.lanes import LANE
+from soac.codegen.cpu.schedules.nests.pieces import prefix_of
 from soac.codegen.cpu.schedules.sweep import whole_or_masked
 from soac.codegen.cpu.schedules.table import Table
 from soac.codegen.cpu.schedules.traffic import prefetch_at
@@ -14,13 +16,12 @@ from soac.codegen.cpu.task import Task
 from soac.codegen.host.env import Stored
 from soac.codegen.imp import Exp, Load, lit, smaller
 from soac.codegen.kernel.places import flat_offset
-from soac.codegen.kernel.thread import Thread, places
+from soac.codegen.kernel.sequential import scan_step
+from soac.codegen.kernel.thread import Thread, place, places, scalar
 from soac.codegen.values import Value, fields, split
 from soac.compiler.flatten import Segmented
-from soac.ir.nodes import Body, Index, Lambda
+from soac.ir.nodes import Body, Index, Lambda, Scan
 from soac.ir.types import element_of
-
-_AHEAD_BYTES = 512
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,7 +40,7 @@ class Tile:
     """Its columns lie along the nest's last axis, and its rows along the one before, if there is one."""
 
     def __init__(self, k: Task, nest: Segmented, tiling: Tiling, corner: Sequence[Exp], sides: Sequence[Exp]) -> None:
-        self._k, self._nest, self._tiling, self._corner = k, nest, tiling, corner
+        self.k, self._nest, self._tiling, self._corner = k, nest, tiling, corner
         self._height, self._width = (lit(1), *sides)[-2:]
         types = fields(*map(element_of, nest.fold.op.neutral))
         self._totals = Table.on_stack(k, types, tiling.height * tiling.width, "totals")
@@ -49,7 +50,7 @@ class Tile:
         }
 
     def fold(self, begin: Exp, end: Exp) -> None:
-        k = self._k
+        k = self.k
         with k.blocks(begin, end, self._tiling.slab) as (first, last):
             with k.blocks(lit(0), self._width, k.lanes) as (left, right):
                 for x in self._tiling.packed:
@@ -60,7 +61,7 @@ class Tile:
 
     def finish(self, results: Sequence[Stored]) -> None:
         """Combine the totals with the neutral element, and give the nest's results."""
-        k, nest, fold = self._k, self._nest, self._nest.fold
+        k, nest, fold = self.k, self._nest, self._nest.fold
 
         def finish(index: Sequence[Exp], offset: Exp, totals: Value) -> None:
             thread = self._thread(index)
@@ -75,13 +76,48 @@ class Tile:
 
     def store(self, arrays: Sequence[Stored], piece: Exp) -> None:
         """Write the totals as those of one piece."""
-        k = self._k
+        k = self.k
         first = k.let(piece * k.size(k.host.count(self._nest.outer.shape), "rows"), "first")
         self._each(lambda index, offset, totals: k.set_all(places(k, arrays, first + offset), totals))
 
+    def start(self, totals: Sequence[Stored], piece: Exp, pieces: Exp) -> None:
+        """Set the totals to what a scan has reached where a piece begins, given those of all the pieces."""
+        k, fold, rows = self.k, self._nest.fold, self.k.size(self.k.host.count(self._nest.outer.shape), "rows")
+        assert isinstance(fold, Scan)
+
+        def start(index: Sequence[Exp], offset: Exp, own: Sequence[Load]) -> None:
+            thread = self._thread(index)
+            before = partial(prefix_of, thread, fold, lambda number: places(k, totals, number * rows + offset))
+            k.set_all(own, before(piece, pieces) if totals else thread.all(fold.op.neutral))
+
+        self._each(start)
+
+    def scan(self, fold: Scan, begin: Exp, end: Exp, results: Sequence[Stored]) -> None:
+        """The tile has one row."""
+        k, slab, (length,) = self.k, self._tiling.slab, scalar(self.k, fold.shape[0])
+        stage = Table.on_stack(k, fields(*(x.element for x in results)), slab * k.lanes, "stage")
+
+        def scan(first: Exp, count: Exp, left: Exp) -> None:
+            thread = self._thread(self._index(lit(0), left + LANE))
+            running = k.variables(self._total(lit(0), left), "running")
+            with k.count(0, count, hint="step") as step:
+                at = k.let(count - 1 - step if fold.reverse else step, "at")
+                self._ask_ahead(self._index(lit(0), left), first + at, -1 if fold.reverse else 1)
+                k.set_all(stage[at * k.lanes + LANE], scan_step(thread, fold, running, first + at))
+            k.set_all(self._total(lit(0), left), running)
+
+        with k.blocks(begin, end, slab) as (low, high), k.blocks(lit(0), self._width, k.lanes) as (left, right):
+            first, count = k.lets([begin + end - high if fold.reverse else low, high - low], "slab")
+            whole_or_masked(k, right - left, partial(scan, first, count, left))
+            row = flat_offset(self._index(lit(0), left), Thread(k, k).all(self._nest.outer.shape))
+            elements = (place(k, array, row * length + first) for array in results)
+            dests = [(field, len(element)) for element in elements for field in element]
+            for (dest, width), source in zip(dests, stage[0], strict=True):
+                copy_block(k, Block.of(dest, length * width, width), Block.of(source, 1, k.lanes), right - left, count)
+
     def _fold_slab(self, first: Exp, last: Exp, left: Exp, continues: Exp) -> None:
         """One vector of columns. Past the tile's last row, that row is computed again."""
-        k, fold, count = self._k, self._nest.fold, self._tiling.rows
+        k, fold, count = self.k, self._nest.fold, self._tiling.rows
         with k.count(0, self._height, count, "top") as top:
             rows = [smaller(top + j, self._height - 1) if j else top for j in range(count)]
             threads = [self._thread(self._index(row, left + LANE)) for row in rows]
@@ -103,19 +139,19 @@ class Tile:
 
     def _element(self, position: Exp, shared: dict[Index, Value], thread: Thread) -> Value:
         thread.shortcut = shared.get
-        return thread.call(self._nest.fold.body, [(position,)])
+        return thread.call(self._nest.fold.body, [(position,)])[: len(self._totals.columns)]
 
-    def _ask_ahead(self, index: Sequence[Exp], position: Exp) -> None:
+    def _ask_ahead(self, index: Sequence[Exp], position: Exp, direction: int = 1) -> None:
         """For the same place in the next slab."""
-        k = self._k
+        k = self.k
         for x in self._tiling.streamed:
-            ahead = k.size(x.strides[-1] * self._tiling.slab, "ahead")
+            ahead = k.size(x.strides[-1] * (direction * self._tiling.slab), "ahead")
             array = k.host.stored[x.read.array]
             prefetch_at(k, array, x.offset(k, [*index, position]) + ahead)
 
-    def _each(self, take: Callable[[Sequence[Exp], Exp, Value], None]) -> None:
+    def _each(self, take: Callable[[Sequence[Exp], Exp, tuple[Load, ...]], None]) -> None:
         """Give each vector's index, flat index and totals."""
-        k = self._k
+        k = self.k
         with k.count(0, self._height, hint="row") as row, k.blocks(lit(0), self._width, k.lanes) as (left, right):
             index = k.lets(self._index(row, left + LANE), "index")
             offset = flat_offset(index, Thread(k, k).all(self._nest.outer.shape))
@@ -130,6 +166,6 @@ class Tile:
 
     def _thread(self, index: Sequence[Exp]) -> Thread:
         """One that has run what comes before the reduction."""
-        thread = Fusing(self._k, self._k)
+        thread = Fusing(self.k, self.k)
         thread.call(Lambda(self._nest.outer.body.params, Body(self._nest.before, ())), [(i,) for i in index])
         return thread
