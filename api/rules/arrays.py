@@ -13,10 +13,11 @@ from soac.ir.types import BOOL, F64, I64, Atom, Const, Scalar, const
 from soac.rules.builtins import to_int
 from soac.rules.numbers import weak
 from soac.rules.operators import operate
-from soac.rules.shapes import ONE, ZERO, broadcast_to, elementwise, sizes_of
+from soac.rules.shapes import broadcast_to, elementwise, sizes_of
 from soac.rules.ufuncs import apply_ufunc
 from soac.tracing.calls import call
 from soac.tracing.locations import located, refusal
+from soac.tracing.sizes import ONE, ZERO
 from soac.tracing.table import rule
 from soac.tracing.trace import current, op
 from soac.tracing.tracer import PYTHON_TYPES, Part, ScalarTracer, Tracer, View

@@ -10,9 +10,10 @@ from soac.ir.nodes import Put, Scatter
 from soac.ir.types import Atom, Scalar, Var
 from soac.rules.builtins import to_int
 from soac.rules.indexing import is_basic, view
-from soac.rules.shapes import ONE, ZERO, broadcast_to
+from soac.rules.shapes import broadcast_to
 from soac.tracing.library import unwritable
 from soac.tracing.locations import located, refusal
+from soac.tracing.sizes import ONE, ZERO
 from soac.tracing.table import rule
 from soac.tracing.trace import current, op
 from soac.tracing.tracer import Part, Stored, Tracer, View
@@ -83,8 +84,6 @@ def _setitem(array: object, key: object, value: object, /) -> object:
     if not is_ndarray(array):
         raise located(TypeError, f"{describe(array)} does not support item assignment")
     require_writable(array)
-    if isinstance(value, Part) and value.parent is array and key is not None and value.key is key:
-        return None  # The second half of `a[k] += b`, whose first half has written through the view.
     if not is_basic(key):
         help = "use soac.scatter, soac.reduce_by_index or np.where"
         raise refusal("assigning through a mask or an array of indices is not supported", help)

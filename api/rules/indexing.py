@@ -8,10 +8,11 @@ import numpy as np
 from soac import trees
 from soac.ir.frozen import frozen
 from soac.ir.types import I64, U64, Atom, Const, const
-from soac.rules.shapes import ONE, ZERO, broadcast, integer
+from soac.rules.shapes import broadcast, integer
 from soac.tracing.branches import branch
 from soac.tracing.locations import located, refusal
 from soac.tracing.loops import prefer_constant
+from soac.tracing.sizes import ONE, ZERO
 from soac.tracing.table import rule
 from soac.tracing.trace import current, op
 from soac.tracing.tracer import Part, ScalarTracer, Tracer

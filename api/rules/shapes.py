@@ -11,8 +11,6 @@ from soac.tracing.trace import current, op
 from soac.tracing.tracer import Tracer, View
 from soac.tracing.values import as_tracer, describe, scalar, tabulate
 
-__all__ = ["ONE", "ZERO", "broadcast", "broadcast_to", "elementwise", "integer", "sizes_of"]
-
 _MISMATCH = "operands could not be broadcast together: an axis has sizes {} and {}"
 
 

@@ -1,6 +1,5 @@
 """One whole trace, from the arguments of a call to a program."""
 
-import re
 from collections.abc import Callable, Iterable
 
 import numpy as np
@@ -43,9 +42,6 @@ def trace_call(trace: Trace, run: Callable[[], object], name: str, location: Loc
             message, raised_at(error), "recursion must end on a constant, not on a run-time value"
         ) from None
     except Exception as error:
-        variable = isinstance(error, NameError) and re.search(r"variable '(\w+)'", str(error))
-        if variable and variable[1] in trace.unmerged:
-            raise trace.unmerged[variable[1]] from None
         point_at(error, raised_at(error) or location)
         raise
     finally:

@@ -18,8 +18,8 @@ from soac.tracing.library import unreadable, writable
 from soac.tracing.locations import refusal
 from soac.tracing.loops import loop_for, loop_while
 from soac.tracing.trace import current
-from soac.tracing.tracer import Tracer
-from soac.tracing.values import is_array, own, require, suggest_name, with_memory
+from soac.tracing.tracer import Part, Tracer
+from soac.tracing.values import is_array, is_ndarray, own, require, suggest_name, with_memory
 from soac.tracing.variables import choose, defined, unreturned
 
 __all__ = [
@@ -48,6 +48,8 @@ __all__ = [
     "own",
     "quotable",
     "routed",
+    "settable",
+    "store_back",
     "truth",
     "unreturned",
     "writable",
@@ -141,6 +143,25 @@ def changeable(function: object, /, *args: object, **kwargs: object) -> object:
         is_new = all(result is not x for x in trees.leaves((callee.receiver, args, kwargs)))
         return with_memory(result) if is_new else result
     return result
+
+
+def settable(value: object) -> object:
+    """An object whose attribute is about to be set."""
+    if isinstance(value, Tracer):
+        raise refusal("an attribute of an array cannot be set", "make a new array, or assign to its elements")
+    return writable(value)
+
+
+class _Nowhere:
+    def __setitem__(self, key: object, value: object) -> None:
+        pass
+
+
+def store_back(container: Any, key: object, value: object) -> object:
+    """Where `container[key] += x` puts its result: nowhere, if that is an array that was changed where it lay."""
+    is_view = isinstance(value, Part) and value.parent is container
+    is_held = is_ndarray(value) and type(container) in (list, dict) and item(container, key) is value
+    return _Nowhere() if is_view or is_held else writable(container)
 
 
 def manager(value: object) -> object:

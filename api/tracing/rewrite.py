@@ -39,8 +39,8 @@ def _operator(place: ast.AST, op: ast.AST, prefix: str = "") -> ast.expr:
 class _Router(ast.NodeTransformer):
     def __init__(self, file: str) -> None:
         self._file = file
-        self._carried: set[str] = set()
-        """The variables that a loop may be the first to assign."""
+        self._unsure: set[str] = set()
+        """The variables that a branch or a loop assigns, and so may leave without a value."""
         self._updated: set[str] = set()
         """The variables whose values are changed in place, if they are arrays."""
 
@@ -78,7 +78,7 @@ class _Router(ast.NodeTransformer):
     def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
         is_generator = any(isinstance(x, ast.Yield | ast.YieldFrom) for x in in_scope(node.body))
         node.returns, live = None, live_at_loops(node)
-        self._carried |= set().union(*live.values()).intersection(assigned(node.body))
+        self._unsure.update(assigned([x for x in in_scope(node.body) if isinstance(x, ast.If | ast.For | ast.While)]))
         self._updated.update(_updated(node))
         self.generic_visit(node)
         node.decorator_list = [hook(x, "routed", x) for x in node.decorator_list]
@@ -96,7 +96,7 @@ class _Router(ast.NodeTransformer):
         return node
 
     def visit_Name(self, node: ast.Name) -> ast.AST:
-        is_unsure = isinstance(node.ctx, ast.Load) and node.id in self._carried
+        is_unsure = isinstance(node.ctx, ast.Load) and node.id in self._unsure
         return hook(node, "defined", node, ast.Constant(node.id)) if is_unsure else node
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
@@ -109,7 +109,7 @@ class _Router(ast.NodeTransformer):
     def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
         if isinstance(node.ctx, ast.Load):
             return hook(node, "attribute", self._expr(node.value), ast.Constant(node.attr))
-        node.value = hook(node, "writable", self._expr(node.value))
+        node.value = hook(node, "settable", self._expr(node.value))
         return node
 
     def visit_Subscript(self, node: ast.Subscript) -> ast.AST:
@@ -231,8 +231,13 @@ class _Router(ast.NodeTransformer):
                 setup.append(assign(node, f"_soac_temporary_{field}", self._expr(part)))
                 setattr(target, field, load(f"_soac_temporary_{field}"))
         old = self._expr(at(target, type(target)(**{**dict(ast.iter_fields(target)), "ctx": ast.Load()})))
-        new = hook(node, "call", _operator(node, node.op, "Aug"), old, self._expr(node.value))
-        return [*setup, at(node, ast.Assign([self._expr(target)], hook(node, "bound", new, _pattern(target))))]
+        new: ast.expr = hook(node, "call", _operator(node, node.op, "Aug"), old, self._expr(node.value))
+        store = self._expr(target)
+        if isinstance(store, ast.Subscript):
+            setup.append(assign(node, "_soac_temporary_new", new))
+            new = load("_soac_temporary_new")
+            store.value = hook(node, "store_back", load("_soac_temporary_value"), store.slice, new)
+        return [*setup, at(node, ast.Assign([store], hook(node, "bound", new, _pattern(target))))]
 
 
 def _updated(function: ast.FunctionDef) -> Iterator[str]:

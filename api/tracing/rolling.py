@@ -17,12 +17,12 @@ from soac.ir.spans import Span
 from soac.ir.traverse import contains, free_vars
 from soac.ir.types import FALSE, I64, Atom, Const, Var, shape_of
 from soac.tracing.carried import Carried, Path, Slot, freeze_containers
-from soac.tracing.joins import DEAD, Arm, Unsure
+from soac.tracing.joins import Arm, Unsure
 from soac.tracing.locations import here, refusal
 from soac.tracing.memory import Memory, Stale
 from soac.tracing.trace import MOST_STEPS, Scope, current
 from soac.tracing.values import as_tracer, holds_tracer, truth
-from soac.tracing.variables import Cells, Variables
+from soac.tracing.variables import UNSET, Cells, Lost, Variables
 
 
 class Step:
@@ -62,6 +62,17 @@ def _places() -> dict[Memory, tuple[int, int]]:
     return {memory: (depth, k) for depth, scope in scopes for k, memory in enumerate(reversed(scope.made))}
 
 
+def _refuse_lost(values: Variables) -> None:
+    for value in values.values():
+        if isinstance(value, Lost):
+            raise value.error
+
+
+def _dropped(name: str) -> Lost:
+    message = f"{name} is assigned in this loop, and read by a closure that outlives the step"
+    return Lost(refusal(message, f"pass {name} to the closure as an argument"))
+
+
 class Rolled:
     """A loop that has been traced, and has had no effect yet. `go_on` is asked at the end of each step."""
 
@@ -69,7 +80,9 @@ class Rolled:
         self._step, self._count, self._item, self._go_on = step, count, item, go_on
         enclosing, places, before = _ENCLOSING.get(), _places(), step.cells.load()
         findings = enclosing.of_next(step.run.__code__) if enclosing else _Findings()
-        self._initial = {name: before.get(name, Unsure(DEAD, False)) for name in step.carried}
+        self._initial = {name: before.get(name, UNSET) for name in step.carried}
+        _refuse_lost(self._initial)
+        self._dropped = {name: _dropped(name) for name in step.names if name not in step.carried}
         self._carried = Carried(self._initial, findings.slots)
         self._written = [x for x in places if places[x] in findings.written and not isinstance(x.contents, Stale)]
         self._stale: dict[Memory, Stale] = {}
@@ -109,12 +122,13 @@ class Rolled:
 
     def _run(self, number: Atom, given: Variables) -> tuple[Atom, Variables]:
         step = self._step
-        step.cells.store({**given, **dict.fromkeys(step.stops, False)})
+        step.cells.store({**self._dropped, **given, **dict.fromkeys(step.stops, False)})
         step.run(self._item(number))
         go_on, after = truth(as_tracer(self._go_on())), step.cells.load()
         for name in step.carried:
             if name not in after:
-                raise current().unmerged.get(name) or refusal(f"{name} is deleted in this loop", "assign to it instead")
+                raise refusal(f"{name} is deleted in this loop", "assign to it instead")
+        _refuse_lost({name: after[name] for name in given})
         after |= {name: Unsure.of(after[name]) for name, x in given.items() if isinstance(x, Unsure)}
         return go_on, {name: after[name] for name in given}
 
@@ -136,10 +150,7 @@ class Rolled:
         state = [self._outcome(*end) for end in ends]
         trace.scope.versions |= {**dict(zip(self._written, state[width:], strict=True)), **self._stale}
         freeze_containers([*self._initial.values(), *self._final.values()])
-        step.cells.store(self._carried.values(state[:width]))
-        for name in set(step.names) - set(step.carried):
-            message = f"{name} is assigned in this loop, and read by a closure that outlives the step"
-            trace.unmerged[name] = refusal(message, f"pass {name} to the closure as an argument")
+        step.cells.store({**self._dropped, **self._carried.values(state[:width])})
 
     def _outcome(self, param: Var, first: Atom, last: Atom, target: Var) -> Atom:
         """A scalar that is known without running the loop is used as it is, so that checks on it can vanish."""

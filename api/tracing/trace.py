@@ -8,7 +8,6 @@ from contextvars import ContextVar
 from typing import TYPE_CHECKING, Literal
 
 from soac.ir.builder import Builder
-from soac.ir.errors import CompileError
 from soac.ir.folding import fold
 from soac.ir.frozen import frozen
 from soac.ir.nodes import Apply, Assert, Body, Cast, Exp, Failure, Index, Lambda, Stm
@@ -98,8 +97,6 @@ class Trace(Builder):
         self.stand_ins: dict[int, object] = {}
         self.sealed: list[Callable[[], bool]] = []
         """Each says whether a captured container that code without source has seen is still as it was."""
-        self.unmerged: dict[str, CompileError] = {}
-        """Why a branch left a variable without a value. It is an error only if the variable is then read."""
         self.quoted: list[Atom] | None = None
         """The values formatted so far, while the message of an exception is being made."""
 

@@ -7,6 +7,7 @@ from typing import cast
 
 from soac import trees
 from soac.ir.errors import CompileError
+from soac.ir.frozen import frozen
 from soac.tracing.branches import branch
 from soac.tracing.failures import Raised, record
 from soac.tracing.joins import DEAD, Join, Unsure
@@ -17,6 +18,16 @@ from soac.tracing.tracer import Stored, Tracer
 from soac.tracing.values import as_tracer, own, suggest_name, truth
 
 Variables = Mapping[str, object]
+
+
+UNSET = Unsure(DEAD, False)
+
+
+@frozen
+class Lost:
+    """What a variable holds that a branch or a loop could give no one value. It is an error only if it is then read."""
+
+    error: CompileError
 
 
 class Cells:
@@ -42,10 +53,12 @@ class Cells:
 
 
 def defined(value: object, name: str) -> object:
-    """A read of a variable that a loop may have been the first to assign."""
+    """A read of a variable that a branch or a loop assigns."""
+    if isinstance(value, Lost):
+        raise value.error
     if not isinstance(value, Unsure):
         return value
-    message = f"{name} is read, but no step of the loop has assigned it"
+    message = f"{name} is read, but nothing has assigned it"
     if value.value is DEAD:
         record(UnboundLocalError(message), here())
         raise Raised
@@ -80,19 +93,23 @@ def choose(test: object, then: FunctionType, otherwise: FunctionType, names: tup
 
     def merge(join: Join, *arms: object) -> Variables:
         first, second = cast(tuple[Variables, Variables], arms)
-        merged, unmerged = {}, current().unmerged
-        for name in names:
-            if name in first and name in second:
-                try:
-                    merged[name] = join.merge(first[name], second[name])
-                    suggest_name(merged[name], name.removeprefix("_soac_"))
-                except CompileError as error:
-                    if name == RESULT:
-                        raise
-                    unmerged[name] = CompileError(f"for {name}, {error.message}", error.location, error.help)
-            else:
-                message = f"{name} is read later, but has a value on only one side of this branch"
-                unmerged.setdefault(name, refusal(message, f"assign {name} before the branch"))
-        return merged
+        return {name: _merged(join, name, first, second) for name in names if name in first or name in second}
 
     cells.store(cast(Variables, branch(test, lambda: arm(then), lambda: arm(otherwise), merge)))
+
+
+def _merged(join: Join, name: str, *arms: Variables) -> object:
+    given = [arm[name] for arm in arms if name in arm]
+    if lost := next((x for x in given if isinstance(x, Lost)), None):
+        return lost
+    if len(given) < len(arms) and not (given[0] is DEAD or isinstance(given[0], Unsure)):
+        message = f"{name} is read later, but has a value on only one side of this branch"
+        return Lost(refusal(message, f"assign {name} before the branch"))
+    try:
+        value = join.merge(*(arm.get(name, UNSET) for arm in arms))
+    except CompileError as error:
+        if name == RESULT:
+            raise
+        return Lost(CompileError(f"for {name}, {error.message}", error.location, error.help))
+    suggest_name(value, name.removeprefix("_soac_"))
+    return value

@@ -41,6 +41,7 @@ def written(tmp_path, text):
         "while a[0, 0] < k:\n    a += 1\n    if a[1, 1] > 6: return b, a",
         "for i in range(k):\n    a[i] += 1\n    if a[i, 1] > 5: return a[::-1], b[:i]",
         "if k:\n    if k > 2: return a[1:], b\na[0] = 1\nif k:\n    if k > 1: return b, a",
+        "held = {0: a, 1: [b]}\nfor i in range(k):\n    held[0] += 1\n    held[1][0] *= a",
         "def bump(v):\n  for i in range(k):\n    v[i] += 1\n    if v[i] > 7: return\nbump(a[0]); bump(b.T[1])",
     ],
 )
@@ -154,6 +155,10 @@ def test_an_array_that_others_can_see_is_not_changed(tmp_path, text):
 @pytest.mark.parametrize("text", ["a[a > 0] = 1", "a[x[0]] += 1", "a[[0, 1]] = 1", "a[0, b[0]] = 1"])
 def test_masks_and_arrays_of_indices_are_not_assigned_through(tmp_path, text):
     assert refused(written(tmp_path, text), M, 1, match="mask|array of indices").help
+
+
+def test_an_attribute_of_an_array_is_not_set(tmp_path):
+    refused(written(tmp_path, "a.real = 0"), M, 1, match="attribute")
 
 
 def test_a_negative_size_is_an_error_only_where_it_is_used(compiled):

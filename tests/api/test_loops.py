@@ -216,7 +216,7 @@ def last_positive(n):
 def test_a_variable_that_no_step_has_assigned_cannot_be_read(compiled, function, unset):
     jitted = soac.jit(function)
     agrees(jitted, 6)
-    with pytest.raises(UnboundLocalError, match=r"test_loops.py:\d+: \w+ is read, but no step"):
+    with pytest.raises(UnboundLocalError, match=r"test_loops.py:\d+: \w+ is read, but nothing"):
         jitted(unset)
 
 
@@ -358,6 +358,14 @@ def changes_structure(n):
     return x
 
 
+def half_assigned(n):
+    if n < 0:
+        x = 1
+    for i in range(n):
+        x = i
+    return x
+
+
 def grows_a_list(n):
     found = []
     for i in range(n):
@@ -390,6 +398,7 @@ def too_long_for_a_list(n):
     [
         (gains_a_rank, "x holds float before a step of this loop, and a 1-d array of float64 after", "for _ in"),
         (changes_structure, "x holds None before", "for i in"),
+        (half_assigned, "only one side", "if n < 0"),
         (grows_a_list, "changing this list inside a loop", "append"),
         (picks_a_function, "which ufunc f holds", "for _ in"),
         (hides_a_closure, "read by a closure", "for i in"),
