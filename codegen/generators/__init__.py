@@ -1,9 +1,10 @@
 """Kernels for a GPU: one generator for each combinator."""
 
+from soac.codegen.generators.accumulate import generate_accumulate
 from soac.codegen.generators.filter import generate_filter
 from soac.codegen.generators.hist import generate_hist
 from soac.codegen.generators.map import generate_map
-from soac.codegen.generators.nests import generate_nest
+from soac.codegen.generators.nests import generate_nest, reads_columns
 from soac.codegen.generators.ragged import generate_ragged
 from soac.codegen.generators.reduce import generate_reduce
 from soac.codegen.generators.scan import generate_scan
@@ -20,11 +21,12 @@ GENERATORS: Generators[HostEnv] = Generators(
     generate_scan,
     generate_hist,
     generate_scatter,
-    generate_hist,
+    generate_accumulate,
     generate_filter,
     generate_sort,
     generate_nest,
     generate_ragged,
     lambda host: kernel(host, "scalars", KernelAttrs(Size(1), 1), "Compute and check scalars."),
     copies=True,
+    turns=reads_columns,
 )

@@ -3,7 +3,7 @@
 `private`, for few bins: each thread has bins of its own in shared memory. A group folds them, and a second launch
 folds the groups' totals.
 
-`sorted`: the updates are listed in the program's order and sorted by bin, which keeps that order within each. A bin's
+`sorted`: the updates are listed in a fixed order and sorted by bin, which keeps that order within each. A bin's
 values are then a row of a ragged reduction.
 """
 

@@ -17,7 +17,7 @@ from soac.codegen.generators.ragged_batch import Batch, Layout
 from soac.codegen.host.env import HostEnv, Stored
 from soac.codegen.host.ragged import Ragged
 from soac.codegen.host.size import Size
-from soac.codegen.host.temporaries import computed, size_atom, temporary
+from soac.codegen.host.temporaries import running_sizes, size_atom, temporary
 from soac.codegen.host.versions import Version, choose, threshold
 from soac.codegen.imp import FALSE, Exp, ceil_div, larger, lit, op, select, smaller
 from soac.codegen.kernel.board import Board
@@ -28,12 +28,10 @@ from soac.codegen.kernel.search import first_where_not
 from soac.codegen.kernel.thread import operator, place
 from soac.codegen.values import Value
 from soac.ir.errors import Location
-from soac.ir.nodes import Map, Scan
-from soac.ir.types import I64, Const, Var
+from soac.ir.nodes import Map
+from soac.ir.types import I64, Var
 
 _MOST_GROUPS = 2048
-_HEAVIEST = 2**61
-"""The sum of the weights stops here, so that it cannot wrap round."""
 
 
 def generate_ragged(host: HostEnv, exp: Map, results: Sequence[Stored], location: Location | None) -> None:
@@ -63,10 +61,7 @@ def _balanced(host: HostEnv, ragged: Ragged, results: Sequence[Stored], location
             with k.when(batch.size <= light):
                 batch.finish(batch.fold(lit(0), batch.size).value, results)
 
-    add = b.monoid([Const(0, I64)], lambda *xs: [b.apply("minimum", b.apply("add", *xs), Const(_HEAVIEST, I64))])
-    (ends,) = computed(
-        host, Scan((count,), b.indexed(1, lambda i: [b.index(weights, i)]), add, b.plain_post(add)), "ends"
-    )
+    ends = running_sizes(host, count, b.indexed(1, lambda i: [b.index(weights, i)]))
 
     groups = batches.at_most(1) * _MOST_GROUPS
     attrs = KernelAttrs(groups, layout.threads, persistent=True)

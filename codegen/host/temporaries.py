@@ -2,7 +2,7 @@
 
 from soac.codegen.host.env import Host
 from soac.codegen.host.size import Size
-from soac.ir.nodes import Map, Scan, Sort
+from soac.ir.nodes import Lambda, Map, Scan, Sort
 from soac.ir.types import I64, Array, Atom, Const, Scalar, Var, element_of
 
 
@@ -26,3 +26,10 @@ def computed(host: Host, exp: Map | Scan | Sort, hint: str) -> list[Var]:
     arrays = [temporary(host, element_of(x), exp.shape[0], hint) for x in body.results]
     host.lower(body, [host.stored[x] for x in arrays])
     return arrays
+
+
+def running_sizes(host: Host, count: Atom, size: Lambda) -> Var:
+    """Where each of some ranges ends, if they are laid end to end. The sum stops short of wrapping round."""
+    b = host.builder
+    add = b.monoid([Const(0, I64)], lambda *xs: [b.apply("minimum", b.apply("add", *xs), Const(2**61, I64))])
+    return computed(host, Scan((count,), size, add, b.plain_post(add)), "ends")[0]

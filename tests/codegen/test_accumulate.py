@@ -13,13 +13,8 @@ from soac.codegen import Target
 @pytest.fixture(params=[0, 1], ids=["own bins", "the destination"])
 def forced(request, machine):
     """The tuning that forces each version in turn."""
-    return {"force_" + (("private", "atomic") if machine == "cpu" else ("shared", "global"))[request.param]: 1}
-
-
-def kinds(f, *args):
-    with soac.profile() as profile:
-        f(*args)
-    return [launch.kind for launch in profile.launches]
+    version = (("private", "atomic") if machine == "cpu" else ("shared", "global"))[request.param]
+    return {f"force_{version}": 1, "force_thread": 1}
 
 
 def stripes(dest, op, ne, value):
@@ -65,7 +60,7 @@ def test_uneven_loops_with_branches(forced, rng, name):
 def test_a_target_with_no_atomics_takes_locks(gpu, rng):
     target = replace(Target.of("sm_90"), atomics=frozenset(), cas_bits=frozenset())
     run, args = stripes(*OPERATORS["sum"]), uneven(rng)
-    f = soac.jit(run, target=target, tuning={"force_global": 1})
+    f = soac.jit(run, target=target, tuning={"force_global": 1, "deputies": 256})
     same(f(*args), soac.jit(run, device="python")(*args))
     assert {path for kernel in f.lower(*args).kernels for path in kernel.atomics} == {"lock"}
 
@@ -99,6 +94,26 @@ def test_the_body_has_combinators_and_arrays_of_its_own(forced):
     same(soac.jit(run, tuning=forced)(sizes), soac.jit(run, device="python")(sizes))
 
 
+def test_a_long_loop_is_shared_among_threads(gpu, rng):
+    def run(offsets, targets):
+        def push(acc, v, lo, hi):
+            acc.update(v, 1000)
+            if v != 2:
+                for edge in range(lo, hi):
+                    acc.update(targets[edge], v)
+                acc.update(0, -1)
+
+        return soac.accumulate(np.zeros(9, int), np.add, 0, push, soac.iota(6), offsets[:-1], offsets[1:])
+
+    offsets = np.cumsum([0, 65, 3, 900, 0, 20_011, 64])
+    targets = rng.integers(-1, 10, offsets[-1], np.int32)
+    with soac.profile() as profile:
+        got = soac.jit(run, tuning={"deputies": 2048})(offsets, targets)
+    same(got, soac.jit(run, device="python")(offsets, targets))
+    # A thread on its own would touch a sector in each step.
+    assert sum(launch.counters.sectors for launch in profile.launches) < 20_011 / 2
+
+
 def test_a_failed_check_ends_a_loop_and_is_raised(machine):
     def run(xs, ends):
         def walk(acc, end):
@@ -107,7 +122,7 @@ def test_a_failed_check_ends_a_loop_and_is_raised(machine):
 
         return soac.accumulate(np.zeros(4, int), np.add, 0, walk, ends)
 
-    f, xs = soac.jit(run), np.arange(4)
+    f, xs = soac.jit(run, tuning={"deputies": 256, "force_global": 1}), np.arange(4)
     with pytest.raises(IndexError):
         f(xs, np.array([2, 2**50, 1]))
     same(f(xs, np.array([2, 4, 1])), np.array([3, 2, 1, 1]))
@@ -140,7 +155,7 @@ def test_rows_of_every_width(machine, rng):
 
 
 def test_rows_meet_no_bank_conflicts(gpu, rng):
-    index, points = rng.integers(0, 16, 2048), np.ones((2048, 32), np.int32)
+    index, points = rng.integers(0, 16, 2048), np.ones((2048, 32), np.float32)
     with soac.profile() as profile:
         soac.jit(row_sums)(16, index, points)
     assert profile.launches[-1].counters.bank_conflicts == 0

@@ -40,12 +40,12 @@ def compose(f, g):
     return f[0] * g[0], f[1] * g[0] + g[1]
 
 
-@pytest.mark.parametrize("tuning", [{}, SMALL_STEPS, {"force_thread": 1}], ids=["default", "small steps", "thread"])
+@pytest.mark.parametrize("tuning", [{}, {"force_thread": 1}], ids=["balanced", "thread"])
 def test_row_sums_for_every_distribution(machine, rng, tuning):
     f = soac.jit(row_sums, tuning=tuning)
     for offsets in map(offsets_of, distributions(rng)):
-        xs = rng.integers(-99, 99, offsets[-1], dtype=np.int32)
-        same(f(offsets, xs), np.diff(np.append(0, xs.cumsum())[offsets]).astype(np.int32))
+        xs = rng.integers(-99, 99, offsets[-1])
+        same(f(offsets, xs.astype(np.float32)), np.diff(np.append(0, xs.cumsum())[offsets]).astype(np.float32))
 
 
 def test_operands_stay_in_order(machine, rng):

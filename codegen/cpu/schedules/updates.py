@@ -36,6 +36,8 @@ TURNS = 4
 _STEP = 16
 """The updates in one round of a scalar loop."""
 _LIGHT = 6
+_NARROW = 2
+"""Rows up to this width are not worth a vector."""
 _UNEVEN = 256
 """The most elements of an accumulator that a task takes at once."""
 
@@ -202,5 +204,7 @@ class _Updates:
                     with k.when(vector.mask):
                         self.update(base + vector.start + LANE, tuple(chain(*results)))
 
-                with steps_along(k, lit(0), end, lambda column: [*index, column]) as step:
+                with k.when(end <= _NARROW), k.count(0, end, hint="column") as column:
+                    self.update(base + column, Thread(k, k).call(values.function, [(i,) for i in (*index, column)]))
+                with k.otherwise(), steps_along(k, lit(0), end, lambda column: [*index, column]) as step:
                     run_step(k, replace(values, streamed=()), step, consume)

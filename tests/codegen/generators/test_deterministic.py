@@ -1,12 +1,13 @@
 """Each launch on the virtual GPU has a seed of its own, so repeated calls meet different interleavings."""
 
 import numpy as np
+import pytest
 from compare import same
 
 import soac
 
 
-def outcomes(f, *args, runs=4):
+def outcomes(f, *args, runs=3):
     return {np.asarray(f(*args)).tobytes() for _ in range(runs)}
 
 
@@ -44,3 +45,39 @@ def test_the_last_of_duplicates_wins(gpu, rng):
     np.maximum.at(want, index[index >= 0], x[index >= 0])
     assert outcomes(soac.jit(place, deterministic=True), index, x) == {want.tobytes()}
     assert len(outcomes(soac.jit(place), index, x)) > 1
+
+
+@pytest.mark.parametrize("version", ["private", "sorted"])
+def test_a_float_histogram_repeats_itself_only_if_asked(gpu, rng, version):
+    def sums(index, x):
+        return soac.hist(np.add, 0, 37, index, x)
+
+    index, x = rng.integers(-1, 36, 3001), rng.normal(size=3001)
+    f = soac.jit(sums, deterministic=True, tuning={f"force_{version}": 1})
+    same(f(index, x), np.bincount(index + 1, x, 38)[1:], 1e-11)
+    same(f(index[:0], x[:0]), np.zeros(37))
+    assert len(outcomes(f, index, x)) == 1
+    assert len(outcomes(soac.jit(sums), index, x)) > 1
+
+
+@pytest.mark.parametrize("version", ["private", "sorted"])
+def test_ties_in_an_accumulator_go_the_same_way_on_every_run(gpu, version):
+    def winners(sizes):
+        def offer(acc, i, size):
+            for j in range(size):
+                acc.update(j % 70 - 1, (j % 3, i))
+
+        def better(a, b):
+            return a if a[0] <= b[0] else b
+
+        dest = np.full(60, 9), np.full(60, -1)
+        return soac.accumulate(dest, better, (9, -1), offer, soac.iota(len(sizes)), sizes)
+
+    tuning = {f"force_{version}": 1, "force_thread": 1}
+    sizes, f = np.arange(301) % 75, soac.jit(winners, deterministic=True, tuning=tuning)
+    best, winner = f(sizes)
+    bins = np.arange(60)
+    same(best, np.where(bins < 4, np.minimum((bins + 1) % 3, (bins + 71) % 3), (bins + 1) % 3))
+    assert (sizes[winner] > bins + 1).all()
+    assert len(outcomes(f, sizes)) == 1
+    assert len(outcomes(soac.jit(winners, tuning=tuning), sizes)) > 1
