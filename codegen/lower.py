@@ -8,6 +8,7 @@ from typing import Generic, TypeVar
 
 from soac.codegen.host.env import Host, Stored
 from soac.codegen.host.nests import Nest
+from soac.codegen.host.turning import turning
 from soac.codegen.host.versions import ALWAYS, Version, choose
 from soac.codegen.host_control import HostControl
 from soac.codegen.kernel.base import AnyKernel
@@ -67,6 +68,8 @@ class Generators(Generic[H]):
     """Opens a kernel of one thread."""
     copies: bool
     """Whether the device copies memory by itself. If not, a map does."""
+    turns: Callable[[H, Map], bool] = lambda host, exp: False
+    """Whether a nest had rather be given `turned` results."""
 
 
 def lower(
@@ -133,7 +136,10 @@ class _Lowering(Generic[H]):
         last_use = {x: position for position, stm in enumerate(body.stms) for x in free_vars(stm.exp)}
         last_use |= {x: len(body.stms) for x in body.results if isinstance(x, Var)}
         owned = {*owned, *(x for stm in body.stms for x in stm.targets)}
+        planned: Stm | None = None
         for position, stm in enumerate(body.stms):
+            if stm is planned:
+                continue
             exp = stm.exp
             # A read that is deferred must not come after its array is overwritten.
             overwrites = contains([stm], Put, Update, Loop)
@@ -145,6 +151,8 @@ class _Lowering(Generic[H]):
                 if isinstance(exp, Reduce) and _is_epilogue(stm, rest):
                     self._reduce_and_finish(stm, exp, rest)
                     break
+                if isinstance(exp, Map) and (planned := self._turned(stm, exp, rest)):
+                    continue
                 if isinstance(exp, Map):
                     self._overwrite(stm, exp, [x for x in free_vars(exp) if x in owned and last_use[x] == position])
                 self._combinator(stm, exp)
@@ -160,6 +168,17 @@ class _Lowering(Generic[H]):
             else:
                 self.scalars.add(stm)
             self.host.sizes.learn(stm)
+
+    def _turned(self, stm: Stm, exp: Map, rest: Body) -> Stm | None:
+        """Plan a nest together with the transposition that follows it, if the device would, and give that."""
+        host, turn = self.host, turning(stm, exp, rest) if is_nest(exp) else None
+        if not turn or not self.generate.turns(host, exp):
+            return None
+        host.stored.update({x: self._allocate(x) for x in turn.targets})
+        pairs = zip(turn.targets, stm.targets, strict=True)
+        results = [replace(host.stored[y], shape=shape_of(x), turned=True) for y, x in pairs]
+        self.generate.nest(host, exp, results, stm.location)
+        return turn
 
     def _overwrite(self, stm: Stm, exp: Map, dying: Sequence[Var]) -> None:
         """Let an elementwise map put its results in the memory of arrays that nothing reads afterwards."""

@@ -87,7 +87,7 @@ def _launch(
             return [x + offsets.get(a, 0) for a, x in enumerate(corner)]
 
         for crosses, reads in crossing.items():
-            with group_cover_space(k, _AREA, crosses.choose(sides[axis], width)) as (slow, fast):
+            with group_cover_space(k, _AREA, crosses.choose(sides[axis], width)) as (_, slow, fast):
                 turned = k.size(crosses, "turned", BOOL)
                 row, column = k.lets([select(turned, fast, slow), select(turned, slow, fast)], "entry")
                 # Beyond the edge, the last element is read again. That needs no branch between the loads.
@@ -96,7 +96,7 @@ def _launch(
                 k.set_all([x for read in reads for x in tiles[read].at(row, column)], values)
         k.barrier()
 
-        with group_cover_space(k, _AREA, width) as (row, column):
+        with group_cover_space(k, _AREA, width) as (_, row, column):
             own = k.lets(index(row, column), "index")
             thread = Thread(k, checks, lambda read: tiles[read].at(row, column) if read in tiles else None)
             with k.when(is_active(own, shape)):

@@ -28,6 +28,8 @@ class Stored:
     """The host's names for its strides, unless it is dense."""
     borrowed: bool = False
     """An argument: never written, and never given as a result."""
+    turned: bool = False
+    """The result of a nest, which lies with the nest's own axes last."""
 
 
 @dataclass(slots=True)

@@ -25,13 +25,13 @@ def group_loop(k: Kernel, count: Operand, hint: str = "i") -> AbstractContextMan
 
 
 @contextmanager
-def group_cover_space(k: Kernel, count: int, width: Size) -> Iterator[tuple[Exp, Exp]]:
-    """The same, unrolled, for the row and column of each of a tile's elements. Its width is a power of two."""
+def group_cover_space(k: Kernel, count: int, width: Size) -> Iterator[tuple[Exp, Exp, Exp]]:
+    """The same, unrolled, for a tile whose width is a power of two: the thread's turn, and the row and column."""
     threads, shift = k.constants.group_size, k.size(width.bit_length() - 1, "shift", I32)
     with k.unrolled(0, -(-count // threads), "turn") as turn:
         position = k.let(turn.to(I32) * threads + k.constants.local_id, "position")
         with k.when(position < count if count % threads else TRUE):
-            yield k.let(position >> shift, "row"), k.let(position & k.size(width - 1, "mask", I32), "column")
+            yield turn, k.let(position >> shift, "row"), k.let(position & k.size(width - 1, "mask", I32), "column")
 
 
 @contextmanager

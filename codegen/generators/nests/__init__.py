@@ -1,16 +1,17 @@
-"""Kernels for a map with combinators in it, and the choice among them."""
+"""Kernels for a map with combinators in it, and the choice among them at each call."""
 
 from collections.abc import Sequence
 from functools import partial
 
 from soac.codegen.generators.nests.rows import Grain, combinators, is_regular, is_serial
-from soac.codegen.generators.nests.teams import Teams
+from soac.codegen.generators.nests.teams import Teams, fills_device
 from soac.codegen.generators.nests.thread import generate_threads
 from soac.codegen.generators.nests.tiled import tiled
 from soac.codegen.host.env import HostEnv, Stored
 from soac.codegen.host.nests import Nest
 from soac.codegen.host.size import Size
 from soac.codegen.host.versions import ALWAYS, Version, choose, threshold
+from soac.compiler.flatten import Segmented
 from soac.ir.errors import Location
 from soac.ir.nodes import Map, Soac
 from soac.ir.traverse import contains
@@ -18,31 +19,30 @@ from soac.ir.types import shape_of
 
 
 def generate_nest(host: HostEnv, exp: Map, results: Sequence[Stored], location: Location | None) -> None:
-    nest, grain = Nest(host, exp, results, location), Grain.of(host, exp)
-    many = Size(threshold(host, "enough_threads", 1 << 16)) <= nest.rows
-    threads = partial(generate_threads, host, exp, results, location)
+    nest, threads = Nest(host, exp, results, location), partial(generate_threads, host, exp, results, location)
+    many = fills_device(host, nest.rows)
     if not is_regular(host, exp) or not combinators(exp):
         choose(host, [*nest.flattened(~many), Version("thread", threads)])
         return
 
+    grain = Grain.of(host, exp)
     teams = Teams(host, nest, grain)
-    # Maps inside maps have parallelism at a depth that no team reaches.
+    apart = [] if teams.fold else nest.flattened(ALWAYS)
+    # Maps with combinators in them have parallelism at a depth that only flattening reaches.
     deep = any(isinstance(x, Map) and contains(x.body.body.stms, Soac) for x in combinators(exp))
-    heavy = Size(deep) & (nest.width * threshold(host, "element_work", 64) <= nest.work)
-    apart = nest.flattened(ALWAYS)
-    shallow = ~heavy if apart else ALWAYS
+    shallow = ~(Size(deep and bool(apart)) & (nest.width * threshold(host, "element_work", 64) <= nest.work))
 
-    # A thread is best alone if there is nothing to share, or if it neither starves the device nor wastes sectors.
-    few = threshold(host, "thread_width", 4)
-    tiny = Size(nest.width.known is not None and nest.width.known <= few)
+    # A thread is best alone if there is little to share, or if it neither starves the device nor wastes sectors.
+    short = nest.width <= threshold(host, "thread_width", 4)
     coalesced = Size(not any(map(shape_of, exp.body.body.results))) & ~grain.along & ~teams.columns
-    alone = Size(is_serial(exp)) | (tiny & shallow) | (coalesced & (many | (nest.width <= few)) & shallow)
+    little = Size(bool(short.known)) | is_serial(host, nest)
+    alone = (little | (coalesced & (many | short))) & shallow
 
-    versions = [
-        *tiled(host, nest),
-        Version("thread", threads, alone),
-        *teams.groups(),
-        teams.team(shallow),
-        teams.group(shallow),
-    ]
+    versions = [*tiled(host, nest), Version("thread", threads, alone), *teams.versions(shallow)]
     choose(host, versions if teams.fold else [*versions, *(apart or [Version("thread", threads)])])
+
+
+def reads_columns(host: HostEnv, exp: Map) -> bool:
+    """Whether a nest is one regular fold whose rows are certainly columns of its arrays."""
+    found = Segmented.of(exp)
+    return bool(found and found.regular and is_regular(host, exp) and Grain.of(host, exp).columns.known)

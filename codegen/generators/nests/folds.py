@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from soac.codegen.generators.nests.pace import Pace
-from soac.codegen.generators.nests.rounds import Feed, Round, Sink, in_registers
+from soac.codegen.generators.nests.rounds import Feed, Round, Sink
 from soac.codegen.imp import TRUE, Exp, smaller
 from soac.codegen.kernel.operators import Combine, Fold, flipped, optional
 from soac.codegen.kernel.places import Place, row_at
@@ -110,9 +110,9 @@ class _Tile:
     def __init__(self, work: Work, round: Round, exp: Scan, combine: Combine) -> None:
         self.work, self.round, self.exp, self.combine = work, round, exp, combine
         self.types = [element_of(x) for x in exp.body.body.results]
-        self.held = [round.hold(type, "element") for type in self.types]
+        self.held = [round.hold(type, work.pace.items, "element") for type in self.types]
         self.operands = self.held[: len(exp.op.neutral)]
-        self.before = [in_registers(round.k, x.element, work.pace.runs, "before") for x in self.operands]
+        self.before = [round.hold(x.element, work.pace.runs, "before") for x in self.operands]
         """For each run but the wave's very first, the fold of the wave's earlier elements."""
 
     def fold(self) -> Value:

@@ -15,12 +15,16 @@ from soac.codegen.host.size import Size
 from soac.codegen.kernel.scratch import known_count
 from soac.compiler.cost import cost
 from soac.compiler.dead_code import prune
-from soac.ir.nodes import Body, Index, Lambda, Loop, Map, Reduce, Scan, Soac
+from soac.ir.nodes import Body, Index, Lambda, Loop, Map, Reduce, Scan, Soac, Stm
 from soac.ir.traverse import can_fail, contains, walk
 from soac.ir.types import Atom, element_of, shape_of
 
 IN_FLIGHT = 64
 """The bytes that each thread must have on their way to saturate memory."""
+_LEAST_RUN_BYTES = 8
+"""A shorter run takes as many registers, for its address and its guard."""
+_COMBINES = 8
+"""About how many times an ordered fold spells out its operator for each run."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,7 +42,7 @@ class Reads:
 
     @staticmethod
     def of(host: Host, function: Lambda, rank: int) -> Reads:
-        stms, index = function.body.stms, function.params[:rank]
+        stms, index, early = function.body.stms, function.params[:rank], certain(function)
         inside = {*function.params, *(x for stm in stms for x in stm.targets)}
         motion = Motion(host, stms, index[-1])
 
@@ -47,17 +51,15 @@ class Reads:
             own = (read.indices[-1],) == index and inside.isdisjoint((read.array, *read.indices[:-1]))
             return dense and own and known_count(host, shape_of(read.array)) is not None
 
-        certain = list(takewhile(lambda stm: not can_fail(stm.exp), stms))
-        streams = dict.fromkeys(stm.exp for stm in certain if isinstance(stm.exp, Index) and is_stream(stm.exp))
-        steady = {
-            stm.exp: stm.targets[0]
-            for stm in walk(stms)
-            if isinstance(read := stm.exp, Index) and read not in streams and motion.moves(*read.indices)
-            if isinstance(stm.exp, Index) and None not in map(motion.slope, read.indices)
-        }
-        early = {x for stm in certain for x in stm.targets} if len(function.params) == rank else set()
-        others = {read: x for read, x in steady.items() if x in early and read.array in host.stored}
-        fetch = Lambda(index, prune(Body(tuple(certain), tuple(others.values()))))
+        def is_steady(read: Index) -> bool:
+            return read not in streams and motion.moves(*read.indices) and None not in map(motion.slope, read.indices)
+
+        streams = dict.fromkeys(stm.exp for stm in early if isinstance(stm.exp, Index) and is_stream(stm.exp))
+        steady = {stm.exp for stm in walk(stms) if isinstance(stm.exp, Index) and is_steady(stm.exp)}
+        # What a scan's `post` reads may depend on the fold, which is not there yet.
+        fetched = [stm for stm in early if stm.exp in steady and len(function.params) == rank]
+        others = {x.exp: x.targets[0] for x in fetched if isinstance(x.exp, Index) and x.exp.array in host.stored}
+        fetch = Lambda(index, prune(Body(early, tuple(others.values()))))
         return Reads(function, tuple(streams), tuple(others), fetch, bool(steady))
 
     @property
@@ -85,31 +87,30 @@ class Pace:
     def of(host: Host, exp: Soac, *, vectors: bool, in_flight: int = IN_FLIGHT) -> Pace:
         reads = Reads.of(host, exp.body, len(exp.shape))
         after = Reads.of(host, exp.post, 1) if isinstance(exp, Scan) else None
-        steps, outputs = [reads, *filter(None, [after])], _outputs(exp)
+        steps, outputs = [reads, after] if after else [reads], outputs_of(exp)
         stms = [stm for step in steps for stm in step.function.body.stms]
         if contains(stms, Soac, Loop) or any(map(shape_of, outputs)):
             return Pace(1, 1, reads, after, Size(True))
 
-        held = exp.body.body.results if isinstance(exp, Scan) else ()
-        loaded = max(_bytes([read.array for read in step.all]) for step in steps)
-        price = cost(stms) + (8 * cost(exp.op.combine.body.stms) if isinstance(exp, Scan | Reduce) else 0)
-        most = max(1, min(in_flight // max(loaded, _bytes(held), _bytes(outputs), 1), MOST_CODE // max(price, 1)))
+        loaded = ([read.array for read in step.all] for step in steps)
+        widest = max(1, *map(bytes_of, (*loaded, outputs, exp.body.body.results if after else ())))
+        price = cost(stms) + (_COMBINES * cost(exp.op.combine.body.stms) if isinstance(exp, Scan | Reduce) else 0)
+        items = _floor_power_of_two(min(in_flight // widest, MOST_CODE // max(price, 1)))
 
         streamed = [read.array for step in steps for read in step.streams]
-        run = min(most, VECTOR_BYTES // max((element_of(x).size for x in (*streamed, *outputs)), default=VECTOR_BYTES))
-        run = 1 << run.bit_length() - 1
-        lengths = [
-            known_count(host, [size]) for size in dict.fromkeys([*exp.shape, *(shape_of(x)[-1] for x in streamed)])
-        ]
-        aligned = reduce(and_, (Size(False) if x is None else x <= x // run * run for x in lengths))
+        run = min(items, VECTOR_BYTES // max((element_of(x).size for x in (*streamed, *outputs)), default=VECTOR_BYTES))
+        aligned = _are_multiples(host, [*exp.shape, *(shape_of(x)[-1] for x in streamed)], run)
         if not vectors or run == 1 or len(exp.shape) > 1 or any(step.walks for step in steps) or aligned.known == 0:
             run, aligned = 1, Size(True)
-        return Pace(
-            run, 1 << min(most // run, in_flight // 4 if run == 1 else 8).bit_length() - 1, reads, after, aligned
-        )
+        return Pace(run, min(items // run, in_flight // _LEAST_RUN_BYTES), reads, after, aligned)
 
 
-def _outputs(exp: Soac) -> Sequence[Atom]:
+def certain(function: Lambda) -> tuple[Stm, ...]:
+    """The statements before the first check."""
+    return tuple(takewhile(lambda stm: not can_fail(stm.exp), function.body.stms))
+
+
+def outputs_of(exp: Soac) -> Sequence[Atom]:
     """The elements of the arrays that it fills in order."""
     match exp:
         case Map():
@@ -121,5 +122,16 @@ def _outputs(exp: Soac) -> Sequence[Atom]:
     return ()
 
 
-def _bytes(values: Sequence[Atom]) -> int:
+def bytes_of(values: Sequence[Atom]) -> int:
+    """Of one element of each."""
     return sum(element_of(x).size for x in values)
+
+
+def _are_multiples(host: Host, sizes: Sequence[Atom], run: int) -> Size:
+    lengths = [known_count(host, [size]) for size in dict.fromkeys(sizes)]
+    conditions = [Size(False) if x is None else x <= x // run * run for x in lengths]
+    return reduce(and_, sorted(conditions, key=lambda x: x.known is None))
+
+
+def _floor_power_of_two(x: int) -> int:
+    return 1 << max(x, 1).bit_length() - 1

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 from soac.codegen.generators.nests.pace import Pace, Reads
 from soac.codegen.host.size import Size
-from soac.codegen.imp import Exp, Load, Operand, larger, lit, op, smaller
+from soac.codegen.imp import Exp, Lit, Load, Operand, larger, lit, op, smaller
 from soac.codegen.kernel.builder import Kernel
 from soac.codegen.kernel.group import shuffle
 from soac.codegen.kernel.loops import unflatten
@@ -43,6 +43,9 @@ class Round:
         self.k, self.team, self.thread, self.exp, self.pace = team.k, team, thread, exp, pace
         self.start = self.k.let(start, "start")
         self.filled = self.k.let(larger(smaller(stop - start, team.lanes.count * pace.items), 0).to(I32), "filled")
+        gap = team.lanes.count * pace.run
+        # The limit changes nothing, but stops LLVM from keeping an address for every run in registers between rounds.
+        self._gap = gap if isinstance(gap, Lit) else self.k.let(smaller(gap, self.filled), "gap")
         self._reverse = isinstance(exp, Scan) and exp.reverse
 
     @contextmanager
@@ -50,8 +53,10 @@ class Round:
         """This member's runs or, `together`, those of any lane, for shuffles to be possible."""
         k, lanes, length = self.k, self.team.lanes, self.pace.run
         with k.unrolled(0, self.pace.runs, "run") as number:
-            first = k.let(number.to(I32) * lanes.count * length, "first")
+            first = k.let(number.to(I32) * self._gap, "first")
             offset = k.let(first + lanes.position * length, "offset")
+            if self.pace.runs > 1 and not isinstance(self._gap, Lit):
+                k.break_if(first >= self.filled)
             with k.when((first if together else offset) < self.filled):
                 yield Run(number, offset, offset < self.filled, (self.filled - first) // length)
 
@@ -71,9 +76,12 @@ class Round:
         inner = [Size(self.k.host.term(x)) for x in self.exp.shape[1:]]
         return [(i,) for i in unflatten(self.k, flat, [Size(0), *inner])]
 
-    def hold(self, type: Scalar, hint: str) -> Place:
-        """Registers for an element in each slot."""
-        return in_registers(self.k, type, self.pace.items, hint)
+    def hold(self, type: Scalar, count: int, hint: str) -> Place:
+        """Registers that some runs leave unset. They are cleared, or they would stay live from round to round."""
+        held = in_registers(self.k, type, count, hint)
+        with self.k.unrolled(0, count * len(fields(type))) as j:
+            self.k.set(held.memory[j], 0)
+        return held
 
 
 def in_registers(k: Kernel, type: Scalar, count: int, hint: str) -> Place:
@@ -94,7 +102,7 @@ class Feed:
     def __init__(self, round: Round, reads: Reads) -> None:
         k, thread, length = round.k, round.thread, round.pace.run
         self._round, self._function = round, reads.function
-        self._held = {read: round.hold(element_of(read.array), read.array.name) for read in reads.all}
+        self._held = {read: round.hold(element_of(read.array), round.pace.items, read.array.name) for read in reads.all}
         with k.when(thread.ok), round.runs() as run:
             slot, lowest = run.number * length, k.let(round.lowest(run.offset), "index")
             for read in reads.streams:
@@ -118,9 +126,10 @@ class Sink:
 
     def __init__(self, round: Round, arrays: Sequence[Place]) -> None:
         self._round, self._arrays = round, arrays
-        self._held = [round.hold(x.element, "result") for x in arrays]
-        # With interleaved teams, neighbouring lanes are in different rows, so results turn round in shared memory.
-        self._stages = [self._stage(x.element) for x in arrays] if round.team.is_interleaved else []
+        self._held = [in_registers(round.k, x.element, round.pace.items, "result") for x in arrays]
+        # With interleaved teams, neighbouring lanes are in different rows, so dense rows turn round in shared memory.
+        turn = round.team.is_interleaved and all(x.step == lit(1) for x in arrays)
+        self._stages = [self._stage(x.element) for x in arrays] if turn else []
 
     def _stage(self, type: Scalar) -> Place:
         k, types = self._round.k, fields(type)

@@ -7,9 +7,11 @@ from operator import or_
 
 from soac.codegen.host.env import Host
 from soac.codegen.host.motion import STILL, Motion, is_nearer
+from soac.codegen.host.nests import Nest
 from soac.codegen.host.size import Size
+from soac.codegen.host.work import work
 from soac.codegen.kernel.scratch import known_count
-from soac.ir.nodes import Filter, Index, Loop, Map, Put, Soac, Stm
+from soac.ir.nodes import Filter, Index, Loop, Map, Soac, Stm
 from soac.ir.traverse import contains, lambdas, walk
 from soac.ir.types import shape_of
 
@@ -35,10 +37,11 @@ def is_regular(host: Host, exp: Map) -> bool:
     return all(known_count(host, shape) is not None for shape in shapes)
 
 
-def is_serial(exp: Map) -> bool:
-    """Whether a row has a loop that updates elements one by one, in which a team could only wait."""
-    loops = [stm for stm in row_level(exp.body.body.stms) if isinstance(stm.exp, Loop)]
-    return any(contains([stm], Put) and not contains([stm], Soac) for stm in loops)
+def is_serial(host: Host, nest: Nest) -> Size:
+    """Whether loops that hold no combinator, in which a team gains nothing, outlast the widest combinator."""
+    stms = row_level(nest.exp.body.body.stms)
+    loops = [stm for stm in stms if isinstance(stm.exp, Loop) and not contains([stm], Soac)]
+    return nest.width <= work(host, loops) if loops else Size(False)
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,7 +4,9 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from soac.codegen.generators.nests.pace import certain
 from soac.codegen.host.env import Host
+from soac.codegen.kernel.scratch import known_count
 from soac.ir.nodes import Body, Index, Lambda, Loop, Map, Reduce, Scan, Soac, Stm
 from soac.ir.traverse import free_vars, indices, lambdas, operands, rebuild, walk
 from soac.ir.types import Atom, Var, element_of, shape_of
@@ -12,14 +14,11 @@ from soac.ir.types import Atom, Var, element_of, shape_of
 
 @dataclass(frozen=True, slots=True)
 class _Row:
-    """A slice of one of the host's arrays. Each axis has an index of the nest, or `None` if it is taken whole."""
+    """A slice of one of the host's arrays. Each axis has an index of the nest, or `None` if it is one of `shape`."""
 
     array: Var
     at: tuple[Atom | None, ...]
-
-    @property
-    def shape(self) -> tuple[Atom, ...]:
-        return tuple(size for size, i in zip(shape_of(self.array), self.at, strict=True) if i is None)
+    shape: tuple[Atom, ...]
 
 
 def stage_rows(host: Host, exp: Map) -> Map:
@@ -30,6 +29,9 @@ def stage_rows(host: Host, exp: Map) -> Map:
         found = dict(_rows_read(host, exp, combinator))
         readers.update(dict.fromkeys(found.values(), 1 + repeats))
         slices |= found
+    # The copy is made whatever conditions guard the reads, so the row must be known to exist.
+    always = [x.exp for stm in certain(exp.body) if isinstance(stm.exp, Soac) for x in certain(stm.exp.body)]
+    existing = {row for read, row in slices.items() if read in always or _spans_array(host, exp, row)}
     builder = host.builder
 
     def copy(row: _Row) -> Var:
@@ -40,7 +42,7 @@ def stage_rows(host: Host, exp: Map) -> Map:
         return builder.emit(Map(row.shape, builder.indexed(len(row.shape), element)), row.array.name)[0]
 
     with builder.block() as copies:
-        staged = {row: copy(row) for row, count in readers.items() if count > 1}
+        staged = {row: copy(row) for row, count in readers.items() if count > 1 and row in existing}
 
     def redirect(function: Lambda) -> Lambda:
         stms = []
@@ -66,15 +68,17 @@ def _combinators(stms: Sequence[Stm], *, repeats: bool) -> Iterator[tuple[Soac, 
 
 
 def _rows_read(host: Host, nest: Map, exp: Soac) -> Iterator[tuple[Index, _Row]]:
-    """The reads with which a combinator goes through a whole row, one that exists whatever conditions guard them."""
-    outer: dict[Atom, Atom] = dict(zip(nest.body.params, nest.shape, strict=True))
-    for stm in walk([Stm((), exp)]):
+    """The reads with which a combinator goes through a row."""
+    for stm in walk([Stm((), exp)]) if known_count(host, exp.shape) is not None else ():
         if isinstance(read := stm.exp, Index) and read.array in host.stored:
-            own = tuple(i for i in read.indices if i not in outer)
+            own = tuple(i for i in read.indices if i not in nest.body.params)
             if own in indices(exp) and own != read.indices:
-                sizes = outer | dict(zip(own, exp.shape, strict=True))
-                if host.sizes.same([sizes[i] for i in read.indices], shape_of(read.array)):
-                    yield read, _Row(read.array, tuple(i if i in outer else None for i in read.indices))
+                yield read, _Row(read.array, tuple(None if i in own else i for i in read.indices), exp.shape)
+
+
+def _spans_array(host: Host, nest: Map, row: _Row) -> bool:
+    outer, inner = dict[Atom, Atom](zip(nest.body.params, nest.shape, strict=True)), iter(row.shape)
+    return host.sizes.same([next(inner) if i is None else outer[i] for i in row.at], shape_of(row.array))
 
 
 def heirs(host: Host, body: Body) -> dict[str, Var]:

@@ -15,10 +15,11 @@ from functools import cached_property, partial, reduce
 from operator import and_
 
 from soac.codegen.generators.nests.level import Cooperative
-from soac.codegen.generators.nests.pace import IN_FLIGHT, Pace
+from soac.codegen.generators.nests.pace import IN_FLIGHT, Pace, bytes_of, outputs_of
 from soac.codegen.generators.nests.parts import Part
 from soac.codegen.generators.nests.rows import Grain, combinators
 from soac.codegen.generators.nests.staging import heirs, stage_rows
+from soac.codegen.generators.nests.thread import run_row
 from soac.codegen.host.env import HostEnv
 from soac.codegen.host.nests import Nest
 from soac.codegen.host.size import Size
@@ -26,7 +27,6 @@ from soac.codegen.host.versions import Version, threshold
 from soac.codegen.imp import TRUE, Exp, lit, smaller
 from soac.codegen.kernel.builder import Kernel, KernelAttrs, kernel
 from soac.codegen.kernel.loops import unflatten, virtualise_groups
-from soac.codegen.kernel.places import Place
 from soac.codegen.kernel.scratch import known_count
 from soac.codegen.kernel.team import Team
 from soac.codegen.kernel.thread import Thread
@@ -59,13 +59,17 @@ class Teams:
         self.abreast = self.rows.ceil_power_of_two().at_most(host.target.wave_size)
         """How many interleaved teams a wave has."""
 
-    def team(self, suits: Size) -> Version:
+    def versions(self, suits: Size) -> list[Version]:
+        """If the nest is one fold, the last of these always fits."""
+        return [*self._groups(), self._team(suits), self._group(suits)]
+
+    def _team(self, suits: Size) -> Version:
         host, wave = self.host, self.host.target.wave_size
         nbytes = self._row_bytes * (Size(_THREADS) // self._members(self._paces(vectors=True)))
-        short = (self.width <= threshold(host, "team_width", 512)) | (
-            (self.width <= threshold(host, "team_width_for_many", 2048)) & self._fills_device(Size(wave) // 2)
-        )
-        narrow = (self.width * self.abreast <= 64 * wave) | self._fills_device(Size(1))
+        # With few rows, a group for each is needed sooner to keep the device busy.
+        longest = threshold(host, "team_width", 2048)
+        short = self.width <= fills_device(host, self.rows * (wave // 2)).choose(longest, longest // 4)
+        narrow = (self.width * self.abreast <= longest) | fills_device(host, self.rows)
 
         def in_rows(paces: Paces) -> None:
             members = host.let(self._members(paces), "members")
@@ -79,7 +83,7 @@ class Teams:
         suits &= self.columns.choose(narrow, short & (nbytes <= threshold(host, "team_shared_bytes", 64 * 1024)))
         return Version("team", partial(self._by_layout, in_rows, in_columns), suits, nbytes <= self._room)
 
-    def group(self, suits: Size) -> Version:
+    def _group(self, suits: Size) -> Version:
         host = self.host
 
         def launch(threads: int, paces: Paces) -> None:
@@ -92,11 +96,12 @@ class Teams:
         def in_columns(paces: Paces) -> None:
             self._launch("group", _THREADS, self.abreast, paces, lambda k: Team.interleaved(k, self.abreast))
 
-        busy = self._fills_device(Size(_THREADS)) | (self.width <= threshold(host, "group_width", 1 << 16))
-        suits &= Size(True) if self.fold else busy
-        return Version("group", partial(self._by_layout, in_rows, in_columns), suits, self._row_bytes <= self._room)
+        busy = fills_device(host, self.rows * _THREADS) | (self.width <= threshold(host, "group_width", 1 << 16))
+        return Version(
+            "group", partial(self._by_layout, in_rows, in_columns), suits & busy, self._row_bytes <= self._room
+        )
 
-    def groups(self) -> list[Version]:
+    def _groups(self) -> list[Version]:
         """For a segmented reduction or scan whose elements need no arrays of their own."""
         if not self.fold or any(shape_of(x) for stm in walk(self.fold.body.body.stms) for x in stm.targets):
             return []
@@ -112,11 +117,9 @@ class Teams:
 
         # A scan's wait for the earlier parts takes a fixed time, so parts are as large as registers allow.
         in_flight = IN_FLIGHT * (1 + isinstance(self.fold, Scan))
-        plan_ = partial(self._by_layout, in_rows, in_columns, in_flight)
-        return [Version("groups", plan_, few & (long <= self.width * seats), blocks <= plan.ZERO_WORDS // 2)]
-
-    def _fills_device(self, threads_per_row: Size) -> Size:
-        return Size(threshold(self.host, "enough_threads", 1 << 16)) <= self.rows * threads_per_row
+        launch = partial(self._by_layout, in_rows, in_columns, in_flight)
+        # Each block of rows counts its finished groups in one of the words that no lock uses.
+        return [Version("groups", launch, few & (long <= self.width * seats), blocks <= plan.ZERO_WORDS // 2)]
 
     def _paces(self, *, vectors: bool, in_flight: int = IN_FLIGHT) -> Paces:
         return {id(x): Pace.of(self.host, x, vectors=vectors, in_flight=in_flight) for x in combinators(self.exp)}
@@ -124,7 +127,7 @@ class Teams:
     def _by_layout(
         self, in_rows: Callable[[Paces], None], in_columns: Callable[[Paces], None], in_flight: int = IN_FLIGHT
     ) -> None:
-        plain, wide = self._paces(vectors=False), self._paces(vectors=True, in_flight=in_flight)
+        plain, wide = (self._paces(vectors=x, in_flight=in_flight) for x in (False, True))
         aligned = reduce(and_, dict.fromkeys(x.aligned for x in wide.values() if x.aligned.known is None), Size(True))
         by_alignment = partial(self.host.branch, aligned, partial(in_rows, wide), partial(in_rows, plain))
         self.host.branch(self.columns, partial(in_columns, plain), by_alignment)
@@ -135,9 +138,8 @@ class Teams:
         for exp in combinators(self.exp):
             pace, count = paces[id(exp)], known_count(self.host, exp.shape)
             count = self.width if count is None else count
-            members = members.at_least(
-                count.ceil_div(pace.items).at_least(_LEAST_LANES).at_most(count.ceil_div(pace.run))
-            )
+            wanted = count.ceil_div(pace.items).at_least(_LEAST_LANES)
+            members = members.at_least(wanted.at_most(count.ceil_div(pace.run)))
         return members.at_most(self.host.target.wave_size).ceil_power_of_two()
 
     @property
@@ -198,12 +200,13 @@ class Teams:
         k, exp = team.k, self.exp
         with k.checking(exp.body.body.stms) as checks:
             level = Cooperative(team, checks, paces, self.heirs, part)
-            thread, index = Thread(k, checks, level=level), unflatten(k, row, [Size(k.host.term(x)) for x in exp.shape])
-            results = [thread.row(Place.of(k, x), row, len(index)) for x in self.nest.results]
-            thread.fill(exp.body, [(i,) for i in index], results)
+            run_row(k, Thread(k, checks, level=level), exp, self.nest.results, row)
         return level
 
 
+def fills_device(host: HostEnv, threads: Size) -> Size:
+    return Size(threshold(host, "enough_threads", 1 << 16)) <= threads
+
+
 def _is_narrow(fold: Reduce | Scan) -> bool:
-    results = fold.post.body.results if isinstance(fold, Scan) else fold.body.body.results[len(fold.op.neutral) :]
-    return sum(element_of(x).size for x in (*fold.op.neutral, *results)) <= _WIDEST_COLUMNS
+    return bytes_of([*fold.op.neutral, *outputs_of(fold)]) <= _WIDEST_COLUMNS

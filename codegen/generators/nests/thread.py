@@ -4,7 +4,7 @@ Where threads walk along their own rows, neighbouring threads are a row apart in
 transposed copies of those arrays, and writes transposed results, which are turned back afterwards.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial, reduce
 
@@ -13,9 +13,10 @@ from soac.codegen.host.env import HostEnv, Stored
 from soac.codegen.host.motion import Motion, strides_of
 from soac.codegen.host.size import Size
 from soac.codegen.host.versions import Version, choose, threshold
-from soac.codegen.kernel.builder import KernelAttrs, kernel
+from soac.codegen.imp import Exp
+from soac.codegen.kernel.builder import Kernel, KernelAttrs, kernel
 from soac.codegen.kernel.loops import kernel_loop, unflatten
-from soac.codegen.kernel.places import Place
+from soac.codegen.kernel.places import Place, product
 from soac.codegen.kernel.scratch import room_to_grow
 from soac.codegen.kernel.thread import Thread
 from soac.ir.errors import Location
@@ -26,14 +27,14 @@ from soac.runtime import plan
 
 
 def generate_threads(host: HostEnv, exp: Map, results: Sequence[Stored], location: Location | None) -> None:
-    rank, plain = len(exp.shape), Version("plain", partial(_launch, host, exp, results, location, ()))
+    rank, plain = len(exp.shape), Version("plain", partial(_launch, host, exp, results, location))
     least = Size(threshold(host, "coalesced_width", 8))
 
     def is_long(array: Stored) -> Size:
         return least <= host.count(array.shape[rank:])
 
     inputs = [x for x in _walked(host, exp) if is_long(host.stored[x]).known != 0]
-    outputs = [x for x in results if is_long(x).known != 0]
+    outputs = [x for x in results if not x.turned and is_long(x).known != 0]
     if not inputs and not outputs:
         plain.plan()
         return
@@ -92,17 +93,14 @@ def _coalesce(
             host.steps += map(plan.Let, names, (x.term for x in (*strides[-rank:], *strides[:-rank])))
             host.stored[x] = replace(host.stored[copy], shape=shape_of(x), strides=names)
         copies = {x: turned(x) for x in outputs}
-        places = [replace(host.stored[copies[x]], shape=x.shape) if x in copies else x for x in results]
-        _launch(host, exp, places, location, [host.stored[x].buffer for x in copies.values()])
+        places = [replace(host.stored[copies[x]], shape=x.shape, turned=True) if x in copies else x for x in results]
+        _launch(host, exp, places, location)
         for result, copy in copies.items():
             turn(copy, len(result.shape) - rank, result)
     host.steps += steps
 
 
-def _launch(
-    host: HostEnv, exp: Map, results: Sequence[Stored], location: Location | None, turned: Collection[str]
-) -> None:
-    """`turned` are the buffers of the results that are written with the nest's axes last."""
+def _launch(host: HostEnv, exp: Map, results: Sequence[Stored], location: Location | None) -> None:
     rows = host.count(exp.shape)
     with (
         room_to_grow(host),
@@ -110,11 +108,17 @@ def _launch(
         k.checking(exp.body.body.stms) as checks,
         kernel_loop(k, k.size(rows, "rows"), "row") as row,
     ):
-        thread, index = Thread(k, checks), unflatten(k, row, [Size(host.term(x)) for x in exp.shape])
-        places = [
-            replace(Place.of(k, x, row), step=k.size(rows, "rows"), shape=x.shape[len(index) :])
-            if x.buffer in turned
-            else thread.row(Place.of(k, x), row, len(index))
-            for x in results
-        ]
-        thread.fill(exp.body, [(i,) for i in index], places)
+        run_row(k, Thread(k, checks), exp, results, row)
+
+
+def run_row(k: Kernel, thread: Thread, exp: Map, results: Sequence[Stored], row: Exp) -> None:
+    """Run the body for the row of a flat index, at whatever level the thread is."""
+    rank, rows = len(exp.shape), product(thread.all(exp.shape))
+    places = [
+        replace(Place.of(k, x, row), step=rows, shape=x.shape[rank:])
+        if x.turned
+        else thread.row(Place.of(k, x), row, rank)
+        for x in results
+    ]
+    index = unflatten(k, row, [Size(k.host.term(x)) for x in exp.shape])
+    thread.fill(exp.body, [(i,) for i in index], places)
