@@ -53,7 +53,7 @@ def _balanced(host: HostEnv, ragged: Ragged, results: Sequence[Stored], location
 
     attrs = KernelAttrs.for_level(rows, Size(layout.threads), layout.threads)
     with kernel(host, "ragged", attrs, "Fold the light batches of rows, and weigh the others.", location) as k:
-        c = k.constants
+        c, k.least_resident = k.constants, layout.least_resident
         with k.count(c.group_id * c.waves + c.wave, k.size(batches, "batches"), c.group_count * c.waves) as number:
             batch = Batch(k, ragged, layout, number)
             with k.when(c.lane.eq(0)):
@@ -66,6 +66,7 @@ def _balanced(host: HostEnv, ragged: Ragged, results: Sequence[Stored], location
     groups = batches.at_most(1) * _MOST_GROUPS
     attrs = KernelAttrs(groups, layout.threads, persistent=True)
     with kernel(host, "ragged_heavy", attrs, "Fold an equal share of the heavy batches in each wave.", location) as k:
+        k.least_resident = layout.least_resident * 3 // 4  # It has a share to keep track of.
         _fold_shares(k, ragged, layout, ends, k.size(batches, "batches"), results, max(light // 2, 1))
 
 

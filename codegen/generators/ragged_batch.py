@@ -53,6 +53,12 @@ class Layout:
         at_once = min(4, items + 1) if cost(ragged.element.body.stms) <= _LIGHT_CODE else 1
         return Layout(threads, items, at_once, operands, notes)
 
+    @property
+    def least_resident(self) -> int:
+        """Loads wait for each other here, so many waves must be in flight. A light body can spare the registers."""
+        light = self.at_once > 1 and sum(type.size for type in (*self.operands, *self.notes)) <= 16
+        return 1024 // self.threads * light
+
 
 @dataclass(frozen=True, slots=True)
 class _Shelf:
@@ -130,17 +136,22 @@ class Batch:
         return thread.call(ragged.element, [(position,)])
 
     def _stretch(self, checks: Checks, start: Exp, high: Exp, owner: Exp, total: Fold) -> Exp:
-        """Fold the rest of one row, and say where that ends. A lane past its end repeats the last element."""
+        """Fold the rest of one row, and say where that ends. Loads start at a sector's edge.
+
+        A lane outside the row repeats the nearest element.
+        """
         k, c, types, items = self.k, self.k.constants, self._layout.operands, self._layout.at_once * 2
         skip, end, *seen = shuffle(k, "from", (self._origin - self.begin, self.end, *self._seen), k.let(owner, "owner"))
         end, mine = k.let(smaller(end, high), "end"), Fold(k, self._combine, types, "mine")
-        with k.count(start, end, items * c.wave_size, "first") as first:
+        with k.count(start - ((skip + start) & (c.wave_size - 1)), end, items * c.wave_size, "first") as first:
+            early = k.let(larger(start - first, 0).to(I32), "early")
             left = k.let(smaller(end - first, items * c.wave_size).to(I32), "left")
             subtotal = Fold(k, self._combine, types, "subtotal")
             with k.unrolled(0, items) as j:
                 place = k.let(j.to(I32) * c.wave_size + c.lane, "place")
-                value = self._element(checks, skip + first + smaller(place, left - 1), tuple(seen))
-                subtotal.add(value, k.let((place < left) & checks.ok, "real"))
+                nearest = k.let(smaller(larger(place, early), left - 1), "nearest")
+                value = self._element(checks, skip + first + nearest, tuple(seen))
+                subtotal.add(value, k.let(place.eq(nearest) & checks.ok, "real"))
             mine.add(subtotal.value[1:], subtotal.value[0])
             k.break_if(self._any_failed(checks))
         with k.when(~self._any_failed(checks)):

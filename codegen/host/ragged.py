@@ -71,7 +71,9 @@ class _Shifted(Rewriter):
         super().__init__(builder)
         (index,), stms = function.params, function.body.stms
         self._function, self._position = function, builder.var("position", I64)
-        self._bases = {stm.targets: x for stm in walk(stms) for x in _added_to(index, stm) if x in row}
+        self._bases: dict[tuple[Atom, ...], Atom] = {
+            stm.targets: x for stm in walk(stms) for x in _added_to(index, stm) if x in row
+        }
         certain = (stm.exp for stm in takewhile(lambda stm: not can_fail(stm.exp), stms))
         in_bounds = [self._bases[x.indices] for x in certain if isinstance(x, Index) and x.indices in self._bases]
         first = next(iter(self._bases.values()), None)

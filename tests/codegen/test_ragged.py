@@ -108,12 +108,12 @@ def test_each_row_may_have_its_own_operator(machine):
     same(soac.jit(factorials)(primes - 1, primes), primes - 1)
 
 
-def test_rows_in_two_dimensions_with_arrays_in_their_elements(machine):
+def test_rows_in_two_dimensions_with_combinators_in_their_elements(machine):
     def triangles(sizes):
-        def last_sum(j):
-            return soac.scan(np.add, 0, soac.iota(j % 90 + 1))[-1]
+        def triangle(j):
+            return soac.reduce(np.add, 0, soac.iota(j % 90 + 1))
 
-        return soac.tabulate(sizes.shape, lambda a, b: soac.reduce(np.add, 0, soac.tabulate(sizes[a, b], last_sum)))
+        return soac.tabulate(sizes.shape, lambda a, b: soac.reduce(np.add, 0, soac.tabulate(sizes[a, b], triangle)))
 
     sizes, j = np.arange(35).reshape(5, 7) * 3, np.arange(105) % 90
     same(soac.jit(triangles)(sizes), np.append(0, (j * (j + 1) // 2).cumsum())[sizes])
@@ -149,6 +149,11 @@ def test_sectors_are_near_the_least(gpu, lengths):
         soac.jit(row_sums)(offsets, xs)
     least = (xs.nbytes + len(lengths) * (8 + 8 + 4)) / 32
     assert sum(launch.counters.sectors for launch in profile.launches) <= 1.35 * least
+
+
+def test_a_row_sum_leaves_room_for_many_waves():
+    kernels = [x for x in soac.jit(row_sums).lower(signature="i64[n], f32[m]").kernels if x.kind.startswith("ragged")]
+    assert [(x.registers <= 80, x.spill_bytes) for x in kernels] == [(True, 0)] * 2
 
 
 def test_a_long_row_is_spread_over_the_device(gpu):

@@ -12,12 +12,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
+from soac.codegen.cpu.blocks import LINE
 from soac.codegen.cpu.lanes import LANE, rarely
 from soac.codegen.cpu.schedules.atomics import SharedBins
 from soac.codegen.cpu.schedules.choice import deciding_field, keeps_left
 from soac.codegen.cpu.schedules.count import count_in_bytes, counts
 from soac.codegen.cpu.schedules.sizing import lanes_for, task_length
-from soac.codegen.cpu.schedules.traffic import LINE
 from soac.codegen.cpu.schedules.updates import TURNS, each_update, lanes_for_updates
 from soac.codegen.cpu.task import CpuHost, tasks
 from soac.codegen.host.env import Stored
