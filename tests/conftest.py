@@ -75,6 +75,21 @@ def cpu():
         yield
 
 
+_NARROWER = {"avx2": "+avx2,+fma,+f16c", "sse2": "+sse2"}
+
+
+@pytest.fixture(params=["host", *_NARROWER])
+def processor(request, cpu):
+    """This processor, and those with narrower vectors whose code it can run."""
+    from soac.codegen import Processor
+
+    if request.param == "host":
+        return Processor.host()
+    if not Processor.host().has(request.param):
+        pytest.skip(f"this processor has no {request.param}")
+    return Processor(Processor.host().triple, "x86-64", _NARROWER[request.param])
+
+
 @pytest.fixture
 def rng():
     return np.random.default_rng(2718)

@@ -18,7 +18,7 @@ from soac.compiler.dead_code import prune
 from soac.ir.errors import Location
 from soac.ir.nodes import Body, Index, Lambda, Map, Sort
 from soac.ir.traverse import Rewriter, can_fail
-from soac.ir.types import I64, U32, U64, Atom, Scalar, Var, element_of, shape_of
+from soac.ir.types import I64, U32, U64, Atom, Const, Scalar, Var, element_of, shape_of
 from soac.runtime import plan
 
 
@@ -43,16 +43,24 @@ class Sorting:
 
 
 def plan_sort(
-    host: Host, exp: Sort, results: Sequence[Stored], location: Location | None, sort: Callable[[Sorting], None]
+    host: Host,
+    exp: Sort,
+    results: Sequence[Stored],
+    location: Location | None,
+    sort: Callable[[Sorting], None],
+    *,
+    narrow_counts: bool = False,
 ) -> None:
+    """With `narrow_counts`, `sort` counts in the type of a position, even if no column holds those."""
     count, (key, *values) = host.count(exp.shape), exp.body.body.results
     carried = len(values) == 1 and element_of(values[0]).size <= U64.size and values[0] not in exp.body.params
+    numbered = bool(values) and not carried
     sources = _dense(host, exp, [key, *values] if carried else [key])
     columns = tuple(Column(x, dest.buffer, bits_of(dest.element)) for x, dest in zip(sources, results, strict=False))
 
     def with_positions(position: Scalar) -> None:
         sorting = partial(Sorting, Order(element_of(key), exp.descending), sources[0])
-        if carried or not values:
+        if not numbered:
             sort(sorting(columns, count, position, location))
             return
         positions = temporary(host, position, exp.shape[0], "positions")
@@ -60,7 +68,7 @@ def plan_sort(
         _gather(host, exp, positions, results[1:])
 
     narrow = Version("narrow", partial(with_positions, U32), fits=count <= 2**32 - 1)
-    choose(host, [narrow, Version("wide", partial(with_positions, U64))])
+    choose(host, [narrow] * (numbered or narrow_counts) + [Version("wide", partial(with_positions, U64))])
 
 
 def _dense(host: Host, exp: Sort, wanted: Sequence[Atom]) -> list[Var]:
@@ -79,7 +87,13 @@ def _dense(host: Host, exp: Sort, wanted: Sequence[Atom]) -> list[Var]:
 
 def _gather(host: Host, exp: Sort, positions: Var, dests: Sequence[Stored]) -> None:
     b = host.builder
-    function = _giving(host, exp.body, exp.body.body.results[1:], lambda i: b.cast(b.index(positions, i), I64))
+
+    def position(i: Var) -> Atom:
+        """It is rubbish if another thread has changed the keys meanwhile, and must still be in bounds."""
+        last = b.cast(b.apply("subtract", exp.shape[0], Const(1, I64)), element_of(positions))
+        return b.cast(b.apply("minimum", b.index(positions, i), last), I64)
+
+    function = _giving(host, exp.body, exp.body.body.results[1:], position)
     host.lower(b.body(lambda: b.emit(Map(exp.shape, function))), dests)
 
 

@@ -33,7 +33,7 @@ def generate_sort(host: HostEnv, exp: Sort, results: Sequence[Stored], location:
         small = [Version("group", partial(_in_one_group, host, sorting), fits=fits)] * (sorting.position is not U64)
         choose(host, [*small, Version("onesweep", partial(_in_sweeps, host, sorting))])
 
-    plan_sort(host, exp, results, location, sort)
+    plan_sort(host, exp, results, location, sort, narrow_counts=True)
 
 
 def _in_one_group(host: HostEnv, sorting: Sorting) -> None:

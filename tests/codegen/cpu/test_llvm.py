@@ -9,16 +9,6 @@ from soac.codegen import Processor
 from soac.runtime.native.code import Effort, object_code
 
 HOST = Processor.host()
-NARROWER = {"avx2": "+avx2,+fma,+f16c", "sse2": "+sse2"}
-
-
-@pytest.fixture(params=["host", *NARROWER])
-def processor(request, cpu):
-    if request.param == "host":
-        return HOST
-    if not HOST.has(request.param):
-        pytest.skip(f"this processor has no {request.param}")
-    return Processor(HOST.triple, "x86-64", NARROWER[request.param])
 
 
 def branching(x, d, table):

@@ -30,11 +30,11 @@ def _sort(host: CpuHost, sorting: Sorting) -> None:
         survey = Survey.of(host, sorting, digits=digits)
         host.branch(survey.ordered, partial(copy_ordered, host, sorting, survey.reversed), partial(sort, survey))
 
-    count, few = sorting.count, threshold(host, "ranked_elements", 32 + 32 * sorting.order.digits)
-    quick = partial(unless_ordered, lambda _: quicksort(host, sorting), digits=False)
+    count, alone = sorting.count, can_quicksort(host, sorting)
+    few = threshold(host, "ranked_elements", 48 if alone else 32 + 16 * sorting.order.digits)
     versions = [
-        Version("quick", quick, fits=Size(can_quicksort(host, sorting))),
         Version("ranked", partial(rank, host, sorting), count <= few, count <= MOST_RANKED),
+        Version("quick", partial(unless_ordered, lambda _: quicksort(host, sorting), digits=False), fits=Size(alone)),
         Version("radix", partial(unless_ordered, partial(radix_sort, host, sorting), digits=True)),
     ]
     choose(host, versions)

@@ -1,11 +1,14 @@
 """Sort by radix: one stable pass for each digit that differs, from the least significant.
 
-In a pass, each task counts its part by that digit. A second launch deals the elements out. They collect in a short line
-for each digit, which goes to memory as a whole when it is full. Writing them one by one would keep hundreds of cache
-lines open, and on regular input those all fall in one set.
+In a pass, each task counts its part by that digit. A second launch deals the elements out. Unless all fit the cache,
+they collect in a short line for each digit, which goes to memory as a whole when it is full. Writing them one by one
+would keep hundreds of cache lines open, and on regular input those all fall in one set.
+
+Another thread may change the keys between the two launches, so no write relies on the counts to stay in bounds.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from soac.codegen.cpu.lanes import LANE, rarely
@@ -16,16 +19,19 @@ from soac.codegen.cpu.schedules.traffic import LINE
 from soac.codegen.cpu.task import CpuHost, Task, tasks
 from soac.codegen.host.size import Size
 from soac.codegen.host.sorting import Sorting, passes
-from soac.codegen.imp import TRUE, Exp, Memory, lit, select
+from soac.codegen.host.versions import Version, choose, threshold
+from soac.codegen.imp import Exp, Memory, lit, select, smaller
 from soac.codegen.kernel.keys import RADIX
+from soac.codegen.values import Value
 from soac.ir.types import BOOL, I64, U8
 
 _LANES = 16
 """Also the length of a line."""
 _BLOCK = 256
 """Digits are found in vectors, so many at a time, and then used one by one."""
-_COPIES = 4
-"""Of the counts, so that equal digits do not wait for each other."""
+_BATCH = 4
+"""So many elements go in one round. Each has its own copy of the counts, so that equal digits do not wait."""
+_CACHED_BYTES = 256 * 1024
 _AHEAD_BYTES = 2048
 
 
@@ -34,10 +40,12 @@ def radix_sort(host: CpuHost, sorting: Sorting, survey: Survey) -> None:
     room = sorting.count * ~(survey.passes <= 1)
     spares = [host.allocate(room * x.bits.size, "spare") for x in sorting.columns]
     counts = host.allocate(parts * RADIX * I64.size, "counts")
+    nbytes = sorting.count * sum(x.bits.size for x in sorting.columns)
+    small = nbytes <= threshold(host, "direct_bytes", _CACHED_BYTES)
     with passes(host, survey.passes) as number:
         this = _Pass(host, sorting, survey, number, parts, length, spares, counts)
         this.count()
-        this.deal()
+        choose(host, [Version("direct", this.deal_directly, small), Version("lines", this.deal_by_lines)])
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,49 +62,69 @@ class _Pass:
 
     def count(self) -> None:
         with tasks(self.host, "sort_count", self.parts, _LANES, "Count each part's keys by one digit.") as k:
-            k.mostly_scalar, copies = True, Table.on_stack(k, [I64] * _COPIES, RADIX, "copies")
+            k.mostly_scalar, copies = True, Table.on_stack(k, [I64] * _BATCH, RADIX, "copies")
             with k.count(0, RADIX, k.lanes, "digit") as digit:
-                k.set_all(copies[digit + LANE], [lit(0)] * _COPIES)
-
-            def add(_: Exp, digit: Exp, turn: int) -> None:
-                k.set(copies.columns[turn][digit], copies.columns[turn][digit] + 1)
-
-            self._each_digit(k, self._arrays(k)[0].columns[:1], add)
+                k.set_all(copies[digit + LANE], [lit(0)] * _BATCH)
+            with self._each_block(k, self._arrays(k)[0].columns[:1]) as (first, last, digits):
+                for batch in _batches(k, last - first, digits):
+                    for counts, (_, digit) in zip(copies.columns, batch, strict=False):
+                        k.set(counts[digit], counts[digit] + 1)
             with k.count(0, RADIX, k.lanes, "digit") as digit:
                 k.set(k.buffer(self.counts, I64)[k.number * RADIX + digit + LANE], sum(copies[digit + LANE], lit(0)))
 
-    def deal(self) -> None:
+    def deal_directly(self) -> None:
+        with tasks(self.host, "sort_pass", self.parts, _LANES, "Deal each part's elements out by one digit.") as k:
+            k.mostly_scalar, (sources, dests) = True, self._arrays(k)
+            (_, cursors), last = self._starts(k), k.size(self.sorting.count - 1, "last")
+            self._deal(k, sources, cursors, lambda _, cursor, row: k.set_all(dests[smaller(cursor, last)], row))
+
+    def deal_by_lines(self) -> None:
         with tasks(self.host, "sort_pass", self.parts, _LANES, "Deal each part's elements out by one digit.") as k:
             k.mostly_scalar, (sources, dests) = True, self._arrays(k)
             lines = Table.on_stack(k, [x.bits for x in self.sorting.columns], RADIX * k.lanes, "lines")
-            starts, cursors = self._starts(k)
-            numbering = k.size(self.number <= 0, "numbering", BOOL)
+            (starts, cursors), count = self._starts(k), k.size(self.sorting.count, "count")
 
-            def flush(digit: Exp, first: Exp, mask: Exp) -> None:
-                with k.when(mask):
-                    k.set_all(dests[first + LANE], lines[digit * k.lanes + LANE])
+            def flush_part(digit: Exp, start: Exp) -> None:
+                with k.when((starts[digit] <= start + LANE) & (start + LANE < smaller(cursors[digit], count))):
+                    k.set_all(dests[start + LANE], lines[digit * k.lanes + LANE])
 
-            def put(position: Exp, digit: Exp, _: int) -> None:
-                cursor = k.let(cursors[digit], "cursor")
-                k.set(cursors[digit], cursor + 1)
-                row = (
-                    stored if x.source else select(numbering, position.to(x.bits), stored)
-                    for x, stored in zip(self.sorting.columns, sources[position], strict=True)
-                )
-                k.set_all(lines[digit * k.lanes + cursor % k.lanes], list(row))
-                with k.when(rarely(((cursor + 1) % k.lanes).eq(0))):
-                    first = k.let(cursor + 1 - k.lanes, "first")
-                    with k.when(rarely(first < starts[digit])):
-                        flush(digit, first, starts[digit] <= first + LANE)
+            def put(digit: Exp, cursor: Exp, row: Value) -> None:
+                k.set_all(lines[digit * k.lanes + cursor % k.lanes], row)
+                with k.when(rarely((cursor % k.lanes).eq(k.lanes - 1))):
+                    start = k.let(cursor + 1 - k.lanes, "start")
+                    with k.when(rarely((start < starts[digit]) | (count <= cursor))):
+                        flush_part(digit, start)
                     with k.otherwise():
-                        flush(digit, first, TRUE)
+                        k.set_all(dests[start + LANE], lines[digit * k.lanes + LANE])
                     for column in dests.columns:
                         _prefetch(k, column, cursor + 1, write=True)
 
-            self._each_digit(k, sources.columns, put)
+            self._deal(k, sources, cursors, put)
             with k.count(0, RADIX, hint="digit") as digit, k.when(starts[digit] < cursors[digit]):
-                first = k.let(cursors[digit] & -k.lanes, "first")
-                flush(digit, first, (starts[digit] <= first + LANE) & (first + LANE < cursors[digit]))
+                flush_part(digit, k.let(cursors[digit] & -k.lanes, "start"))
+
+    def _deal(self, k: Task, sources: Table, cursors: Memory, put: Callable[[Exp, Exp, Value], None]) -> None:
+        """`put` takes each element's digit, its place in the result, and its fields."""
+        with self._each_block(k, sources.columns) as (first, last, digits):
+            block = self._block_of(k, sources, first)
+            for batch in _batches(k, last - first, digits):
+                for offset, digit in batch:
+                    cursor, *row = k.lets((cursors[digit], *block[offset]))
+                    k.set(cursors[digit], cursor + 1)
+                    put(digit, cursor, tuple(row))
+
+    def _block_of(self, k: Task, sources: Table, first: Exp) -> Table:
+        """The elements from `first` on. In the first pass, a block's positions are made on the spot."""
+        columns = []
+        for x, source in zip(self.sorting.columns, sources.columns, strict=True):
+            address = k.variable(k.address(source) + first * x.bits.size, "block")
+            if not x.source:
+                with k.when(k.size(self.number <= 0, "first", BOOL)):
+                    k.set(address, k.address(positions := k.stack(x.bits, _BLOCK, "positions")))
+                    with k.count(0, _BLOCK, k.lanes, "offset") as offset:
+                        k.set(positions[offset + LANE], (first + offset + LANE).to(x.bits))
+            columns.append(k.at(address, x.bits))
+        return Table(tuple(columns))
 
     def _arrays(self, k: Task) -> tuple[Table, Table]:
         """What this pass reads and writes. They alternate, so that the last writes the results."""
@@ -125,8 +153,9 @@ class _Pass:
             k.set(below, below + count)
         return table.columns
 
-    def _each_digit(self, k: Task, columns: tuple[Memory, ...], use: Callable[[Exp, Exp, int], None]) -> None:
-        """`use` takes an element's position, its digit, and its turn among `_COPIES`."""
+    @contextmanager
+    def _each_block(self, k: Task, columns: Sequence[Memory]) -> Iterator[tuple[Exp, Exp, Memory]]:
+        """The bounds of each block of this part, and its digits."""
         place = k.let(k.buffer(self.survey.places, I64)[k.size(self.number, "number") + 1], "place")
         digits, share = k.stack(U8, _BLOCK, "digits"), k.size(self.length, "length")
         with (
@@ -138,12 +167,15 @@ class _Pass:
                     _prefetch(k, column, start + _AHEAD_BYTES // column.element.size)
                 key = load_where(k, columns[0], start + LANE, mask)
                 k.set(digits[start - first + LANE], self.sorting.order.digit(k, key, place).to(U8))
-            rest = k.let(last - (last - first) % _COPIES, "rest")
-            with k.count(first, rest, _COPIES, "position") as position:
-                for turn in range(_COPIES):
-                    use(position + turn, k.let(digits[position - first + turn].to(I64), "digit"), turn)
-            with k.count(rest, last, hint="position") as position:
-                use(position, k.let(digits[position - first].to(I64), "digit"), 0)
+            yield first, last, digits
+
+
+def _batches(k: Task, count: Exp, indices: Memory) -> Iterator[list[tuple[Exp, Exp]]]:
+    """Offsets into a block, each with its index. The loop's body is written twice: for a batch, and for one."""
+    rest = k.let(count - count % _BATCH, "rest")
+    for begin, end, size in (lit(0), rest, _BATCH), (rest, count, 1):
+        with k.count(begin, end, size, "offset") as offset:
+            yield [(offset + j, k.let(indices[offset + j].to(I64), "index")) for j in range(size)]
 
 
 def _prefetch(k: Task, column: Memory, index: Exp, *, write: bool = False) -> None:
