@@ -20,9 +20,10 @@ from soac.codegen.host.size import Size
 from soac.codegen.host.updates import gives_rows, ignores_order
 from soac.codegen.host.versions import Version, choose
 from soac.codegen.imp import TRUE, Exp, smaller
-from soac.codegen.kernel.atomics import Atomic, AtomicLocking, AtomicPrim, Locking, Locks, atomic_update
+from soac.codegen.kernel.atomics import Atomic, AtomicLocking, AtomicPrim, Locking, atomic_update
 from soac.codegen.kernel.bins import Bins, update_acc
 from soac.codegen.kernel.builder import Kernel, KernelAttrs, kernel
+from soac.codegen.kernel.env import Locks
 from soac.codegen.kernel.loops import group_loop, thread_kernel
 from soac.codegen.kernel.thread import neutral, operator, places
 from soac.codegen.values import Value

@@ -17,7 +17,7 @@ from soac.codegen.host.size import Size
 from soac.codegen.host.temporaries import computed, size_atom, temporary
 from soac.codegen.host.versions import Version, choose
 from soac.codegen.imp import Exp, lit, select
-from soac.codegen.kernel.atomics import Locking, Locks, atomic_update
+from soac.codegen.kernel.atomics import Locking, atomic_update
 from soac.codegen.kernel.bins import Bins, update_acc
 from soac.codegen.kernel.builder import KernelAttrs, kernel
 from soac.codegen.kernel.group import wave_reduce
@@ -57,7 +57,7 @@ def _private(host: HostEnv, exp: Hist | Accumulate, dests: Sequence[Stored], loc
     with kernel(host, "hist_private", KernelAttrs(groups, _THREADS), "Update each thread's own bins.", location) as k:
         c, width = k.constants, k.size(bins, "bins")
         tables = [(atomic, k.alloc_local(atomic.word, bins * (_THREADS * atomic.words), "bins")) for atomic in atomics]
-        own = Bins(k, exp.op, tables, Locking(Locks.in_global_memory(k)))
+        own = Bins(k, exp.op, tables, Locking(k.env.locks))
         with group_loop(k, width * _THREADS, "slot") as slot:
             own.store(slot, neutral(k, exp.op))
 

@@ -13,7 +13,7 @@ from soac.codegen.generators.sweep import Piece, first_piece, sweep
 from soac.codegen.generators.tiling import streaming_tiling
 from soac.codegen.host.env import HostEnv, Stored
 from soac.codegen.imp import Exp
-from soac.codegen.kernel.atomics import Locking, Locks, atomic_update
+from soac.codegen.kernel.atomics import Locking, atomic_update
 from soac.codegen.kernel.builder import Kernel, KernelAttrs, kernel
 from soac.codegen.kernel.elements import Elements
 from soac.codegen.kernel.thread import locate, places
@@ -55,7 +55,7 @@ def generate_scatter(host: HostEnv, exp: Scatter, dests: Sequence[Stored], locat
     def outbid(k: Kernel, writer: Exp, offset: Exp, value: Value) -> None:
         b = Builder()
         (latest,) = atomic_update(host.target, b.monoid([Const(0, I64)], lambda *xs: [b.apply("maximum", *xs)]))
-        latest.update(k, k.buffer(writers, latest.word), offset, (writer,), Locking(Locks.in_global_memory(k)))
+        latest.update(k, k.buffer(writers, latest.word), offset, (writer,), Locking(k.env.locks))
 
     def store_if_elected(k: Kernel, writer: Exp, offset: Exp, value: Value) -> None:
         with k.when(k.buffer(writers, I64)[offset].eq(writer)):

@@ -14,6 +14,7 @@ from typing import ClassVar
 
 from soac.codegen.imp import Exp, Load, Memory, lit
 from soac.codegen.kernel.builder import Kernel, fence_for_arrays
+from soac.codegen.kernel.env import Locks
 from soac.codegen.kernel.packing import pack, same_bits, unpack, word_count
 from soac.codegen.kernel.thread import operator
 from soac.codegen.target import Target
@@ -21,7 +22,6 @@ from soac.codegen.values import Value, fields
 from soac.compiler.dead_code import narrow_operator
 from soac.ir.nodes import Apply, Monoid, Stm
 from soac.ir.types import I32, U32, U64, Scalar, element_of
-from soac.runtime import plan
 
 _INSTRUCTIONS = {
     "add": "atomic_add",
@@ -31,20 +31,6 @@ _INSTRUCTIONS = {
     "bitwise_or": "atomic_or",
     "bitwise_xor": "atomic_xor",
 }
-
-
-@dataclass(frozen=True, slots=True)
-class Locks:
-    """An array of locks: `count` words of a memory, a power of two, from `first` on."""
-
-    memory: Memory
-    first: int
-    count: int
-
-    @staticmethod
-    def in_global_memory(k: Kernel) -> Locks:
-        """Those that all accumulators share. Every kernel finds them unlocked, and leaves them so."""
-        return Locks(k.buffer(plan.ZEROS, U32), plan.ZERO_WORDS // 2, plan.ZERO_WORDS // 2)
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from soac.codegen.host.env import Stored
 from soac.codegen.imp import Exp, Memory, Operand
-from soac.codegen.kernel.atomics import Atomic, Locking, Locks
+from soac.codegen.kernel.atomics import Atomic, Locking
 from soac.codegen.kernel.base import AnyKernel
 from soac.codegen.kernel.builder import Kernel
 from soac.codegen.kernel.operators import Fold
@@ -37,7 +37,7 @@ class Bins:
     @staticmethod
     def in_buffers(k: Kernel, op: Monoid, atomics: Sequence[Atomic], buffers: Sequence[str]) -> Bins:
         parts = [(atomic, k.buffer(name, atomic.word)) for atomic, name in zip(atomics, buffers, strict=True)]
-        return Bins(k, op, parts, Locking(Locks.in_global_memory(k)))
+        return Bins(k, op, parts, Locking(k.env.locks))
 
     def _deal(self, value: Value) -> list[Value]:
         values = split(value, [element_of(x) for x in self.op.neutral])

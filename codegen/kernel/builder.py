@@ -12,6 +12,7 @@ from soac.codegen.host.size import Size
 from soac.codegen.imp import Exp, Memory, Operand, Space, lit
 from soac.codegen.kernel.base import AnyKernel
 from soac.codegen.kernel.checks import NotedChecks
+from soac.codegen.kernel.env import KernelConstants, KernelEnv, Locks
 from soac.ir.errors import CompileError, Location
 from soac.ir.nodes import Stm
 from soac.ir.types import I32, I64, U32, U64, Scalar
@@ -42,31 +43,6 @@ class KernelAttrs:
         return KernelAttrs(items.ceil_div(per_group), group_size, persistent=True)
 
 
-@dataclass(frozen=True, slots=True)
-class KernelConstants:
-    """Where a thread stands. What is within a group is an `i32`, and what is across groups an `i64`."""
-
-    local_id: Exp
-    lane: Exp
-    wave: Exp
-    group_id: Exp
-    group_count: Exp
-    group_size: int
-    wave_size: int
-
-    @property
-    def waves(self) -> int:
-        return self.group_size // self.wave_size
-
-    @property
-    def global_id(self) -> Exp:
-        return self.group_id * self.group_size + self.local_id
-
-    @property
-    def thread_count(self) -> Exp:
-        return self.group_count * self.group_size
-
-
 class Kernel(AnyKernel):
     """A GPU's kernel under construction."""
 
@@ -77,12 +53,17 @@ class Kernel(AnyKernel):
         self.static_bytes = 0
         self.dynamic_bytes = Size(0)
         """The shared memory that the launch adds."""
+        locks = Locks(self.buffer(plan.ZEROS, U32), plan.ZERO_WORDS // 2, plan.ZERO_WORDS // 2)
         with self.at_start():
-            self.constants = self._constants(attrs.group_size, host.target.wave_size)
+            self.env = KernelEnv(self._constants(attrs.group_size, host.target.wave_size), locks)
             if host.sites and not attrs.failure_tolerant:
                 self.comment("Leave if an earlier kernel failed. All groups agree on that, whatever this one does.")
                 failed = self.effect("atomic_load", U64, self.failure_record(), 0, hint="failed")
                 self.return_if(failed - 1 < self.size(host.lap + len(host.sites), "earlier", U64))
+
+    @property
+    def constants(self) -> KernelConstants:
+        return self.env.constants
 
     def _constants(self, group_size: int, wave_size: int) -> KernelConstants:
         thread = self.let(imp.Op("thread_index", (), I32), "thread")

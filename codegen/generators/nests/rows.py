@@ -11,9 +11,9 @@ from soac.codegen.host.nests import Nest
 from soac.codegen.host.size import Size
 from soac.codegen.host.work import work
 from soac.codegen.kernel.scratch import known_count
-from soac.ir.nodes import Filter, Index, Loop, Map, Soac, Stm
-from soac.ir.traverse import contains, lambdas, walk
-from soac.ir.types import shape_of
+from soac.ir.nodes import Body, Filter, Index, Loop, Map, Soac, Stm
+from soac.ir.traverse import contains, lambdas, operands, walk
+from soac.ir.types import Atom, shape_of
 
 
 def row_level(stms: Sequence[Stm]) -> Iterator[Stm]:
@@ -27,6 +27,13 @@ def row_level(stms: Sequence[Stm]) -> Iterator[Stm]:
 
 def combinators(exp: Map) -> list[Soac]:
     return [stm.exp for stm in row_level(exp.body.body.stms) if isinstance(stm.exp, Soac)]
+
+
+def used_whole(body: Body) -> set[Atom]:
+    """The atoms that some statements use, or give, other than as an array to read an element of."""
+    stms = list(walk(body.stms))
+    results = (x for stm in stms for function in lambdas(stm.exp) for x in function.body.results)
+    return {*body.results, *results, *(x for stm in stms if not isinstance(stm.exp, Index) for x in operands(stm.exp))}
 
 
 def is_regular(host: Host, exp: Map) -> bool:

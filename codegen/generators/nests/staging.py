@@ -5,11 +5,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from soac.codegen.generators.nests.pace import certain
+from soac.codegen.generators.nests.rows import used_whole
 from soac.codegen.host.env import Host
 from soac.codegen.kernel.scratch import known_count
 from soac.ir.nodes import Body, Index, Lambda, Loop, Map, Reduce, Scan, Soac, Stm
-from soac.ir.traverse import free_vars, indices, lambdas, operands, rebuild, walk
-from soac.ir.types import Atom, Var, element_of, shape_of
+from soac.ir.traverse import free_vars, indices, lambdas, rebuild, walk
+from soac.ir.types import Array, Atom, Var, element_of, shape_of
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,25 +82,19 @@ def _spans_array(host: Host, nest: Map, row: _Row) -> bool:
     return host.sizes.same([next(inner) if i is None else outer[i] for i in row.at], shape_of(row.array))
 
 
-def heirs(host: Host, body: Body) -> dict[str, Var]:
+def heirs(host: Host, function: Lambda) -> dict[str, Var]:
     """By name, the arrays that may overwrite another: one that their combinator is last to read, at its own index."""
-    makers = [stm for stm in body.stms if isinstance(stm.exp, Map | Reduce | Scan)]
-    used_whole = {x for stm in walk(body.stms) if not isinstance(stm.exp, Index) for x in operands(stm.exp)}
-    used_whole |= {*body.results, *(x for stm in walk(body.stms) for f in lambdas(stm.exp) for x in f.body.results)}
-    last_reader = {x: stm for stm in body.stms for x in free_vars(stm.exp)}
-    dying = [x for stm in makers for x in stm.targets if shape_of(x) and x not in used_whole and x in last_reader]
-
-    found: dict[str, Var] = {}
-    for old in dying:
+    body, found = function.body, dict[str, Var]()
+    made = [x for stm in body.stms if isinstance(stm.exp, Map | Reduce | Scan) for x in stm.targets]
+    last_reader, whole = {x: stm for stm in body.stms for x in free_vars(stm.exp)}, used_whole(body)
+    # The arrays among the parameters are a loop's state, which the loop owns.
+    for old in (x for x in (*function.params, *made) if shape_of(x) and x in last_reader and x not in whole):
         stm = last_reader[old]
-        if isinstance(stm.exp, Map | Reduce | Scan):
+        if isinstance(stm.exp, Map | Reduce | Scan) and host.sizes.same(shape_of(old), stm.exp.shape):
             reads = [x.exp for x in walk([stm]) if isinstance(x.exp, Index) and x.exp.array == old]
-            alike = (
-                x.name
-                for x in stm.targets
-                if element_of(x) is element_of(old) and x.name not in found
-                if host.sizes.same(shape_of(x), shape_of(old)) and host.sizes.same(shape_of(x), stm.exp.shape)
-            )
-            if all(read.indices in indices(stm.exp) for read in reads) and (name := next(alike, None)):
-                found[name] = old
+            alike = [x.name for x in stm.targets if x.type == Array(element_of(old), stm.exp.shape)]
+            if all(read.indices in indices(stm.exp) for read in reads):
+                found |= dict.fromkeys([name for name in alike if name not in found][:1], old)
+    for inner in (x for stm in body.stms if not isinstance(stm.exp, Soac) for x in lambdas(stm.exp)):
+        found |= heirs(host, inner)
     return found

@@ -53,7 +53,7 @@ class Teams:
     def __init__(self, host: HostEnv, nest: Nest, grain: Grain) -> None:
         self.host, self.nest, self.exp = host, nest, stage_rows(host, nest.exp)
         self.rows, self.width = nest.rows, nest.width
-        self.heirs = heirs(host, self.exp.body.body)
+        self.heirs = heirs(host, self.exp.body)
         self.fold = nest.segmented.fold if nest.segmented and nest.segmented.regular else None
         self.columns = grain.columns if self.fold and _is_narrow(self.fold) else Size(False)
         self.abreast = self.rows.ceil_power_of_two().at_most(host.target.wave_size)

@@ -9,6 +9,7 @@ from dataclasses import replace
 from functools import partial, reduce
 
 from soac.codegen.generators.map import generate_map
+from soac.codegen.generators.nests.rows import used_whole
 from soac.codegen.host.env import HostEnv, Stored
 from soac.codegen.host.motion import Motion, strides_of
 from soac.codegen.host.size import Size
@@ -21,7 +22,7 @@ from soac.codegen.kernel.scratch import room_to_grow
 from soac.codegen.kernel.thread import Thread
 from soac.ir.errors import Location
 from soac.ir.nodes import Index, Loop, Map, Soac
-from soac.ir.traverse import lambdas, operands, walk
+from soac.ir.traverse import walk
 from soac.ir.types import Array, Var, shape_of
 from soac.runtime import plan
 
@@ -53,8 +54,7 @@ def _walked(host: HostEnv, exp: Map) -> list[Var]:
     stms, index = exp.body.body.stms, exp.body.params
     motion = Motion(host, stms, index[-1])
     repeated = walk([stm for stm in walk(stms) if isinstance(stm.exp, Soac | Loop)])
-    whole = {x for stm in walk(stms) if not isinstance(stm.exp, Index) for x in operands(stm.exp)}
-    whole |= {*exp.body.body.results, *(x for stm in walk(stms) for f in lambdas(stm.exp) for x in f.body.results)}
+    whole = used_whole(exp.body.body)
     found = (
         read.array
         for stm in repeated

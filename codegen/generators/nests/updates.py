@@ -6,7 +6,7 @@ from functools import partial
 from soac.codegen.generators.nests.folds import Work
 from soac.codegen.generators.nests.rounds import Feed
 from soac.codegen.host.env import HostEnv
-from soac.codegen.kernel.atomics import AtomicPrim, Locking, Locks, atomic_update
+from soac.codegen.kernel.atomics import AtomicPrim, Locking, atomic_update
 from soac.codegen.kernel.loops import is_active
 from soac.codegen.kernel.places import Place, flat_offset, row_at
 from soac.codegen.kernel.thread import Thread
@@ -37,7 +37,7 @@ def update_row(work: Work, exp: Update, dests: Sequence[Place]) -> None:
             for atomic in atomic_update(k.host.target, exp.op):
                 dest, part = dests[atomic.positions[0]], values[atomic.positions[0]]
                 k.atomics.append(atomic.name)
-                atomic.update(k, dest.memory, dest.base + bin, part, Locking(Locks.in_global_memory(k)))
+                atomic.update(k, dest.memory, dest.base + bin, part, Locking(k.env.locks))
 
     with work.rounds(exp, work.share()) as round:
         feed = Feed(round, work.pace.reads)
