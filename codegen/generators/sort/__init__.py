@@ -96,7 +96,7 @@ def _in_sweeps(host: HostEnv, sorting: Sorting) -> None:
 
 def _alternate(host: HostEnv, sorting: Sorting) -> tuple[list[str], list[str], dict[str, str]]:
     """Names for what a pass reads and writes, and how they change, so that the last pass writes the results."""
-    sources, dests, carried = [], [], {}
+    sources, dests, carried = [], [], dict[str, str]()
     for x in sorting.columns:
         source, dest, other = map(host.names.fresh, ("source", "dest", "other"))
         first = host.allocate(sorting.count * x.bits.size, "spare") if sorting.order.digits > 1 else x.dest

@@ -106,6 +106,13 @@ def test_a_filter_compresses_vectors_of_each_width(processor, rng, dtypes):
     same_bits(f(*xs), [x[xs[0] > 0] for x in xs])
 
 
+@pytest.mark.skipif(not Processor.host().has("ssse3"), reason="this processor has no ssse3")
+def test_a_filter_permutes_bytes_as_on_arm(rng):
+    f = soac.jit(below.py_func, processor=Processor(Processor.host().triple, "x86-64", "+ssse3"))
+    for x in awkward_keys(rng, "i2", 999), awkward_keys(rng, "f8", 999):
+        same_bits(f(x, 1), x[x < 1])
+
+
 def test_a_filter_gives_the_same_on_any_number_of_threads(threads, rng):
     x = rng.random(1_000_003)
     same_bits(below(x, 0.3), x[x < 0.3])

@@ -35,7 +35,7 @@ def sort_vectors(k: Task, vectors: Sequence[Exp]) -> list[Exp]:
         bit, later = needs[step], needs[step:]
         if not across & bit:
             across ^= bit | max(_bits(across), key=lambda x: [*later, x].index(x))
-        compared = []
+        compared: list[_Held] = []
         for lows in _groups(total, across):
             if not lows[0] & bit:
                 lows = next((x.numbers for x in held if set(x.numbers) == set(lows)), lows)

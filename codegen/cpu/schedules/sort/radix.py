@@ -11,11 +11,10 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from soac.codegen.cpu.lanes import LANE, rarely
+from soac.codegen.cpu.lanes import LANE, LINE, rarely
 from soac.codegen.cpu.schedules.sort.columns import LEAST_SHARE, cut, each_vector, load_where, results
 from soac.codegen.cpu.schedules.sort.survey import Survey
 from soac.codegen.cpu.schedules.table import Table
-from soac.codegen.cpu.schedules.traffic import LINE
 from soac.codegen.cpu.task import CpuHost, Task, tasks
 from soac.codegen.host.size import Size
 from soac.codegen.host.sorting import Sorting, passes
