@@ -158,20 +158,16 @@ class _Simplifier(Rewriter):
         for index in indices(old):
             self.extents.update(zip(index, map(self.atom, old.shape), strict=True))
         exp = rebuild(old, self.atom, self.function)
-        match exp:
-            case Map(shape, Lambda(index, Body((Stm(element, Index(source, read)),), results))) if (
-                read == index and results == element and self.sizes.same(shape_of(source), shape)
-            ):
-                self.alias(stm.targets, [source])
-            case Filter(body=function) | Sort(body=function) | Scan(post=function):
-                self._share(stm, exp)
-                first: dict[Atom, Var] = {}
-                for target, element in list(zip(stm.targets, function.body.results, strict=True))[
-                    isinstance(exp, Filter) :
-                ]:
+        if (source := _copied(exp)) and self.sizes.same(shape_of(source), [self.atom(size) for size in old.shape]):
+            self.alias(stm.targets, [source])
+            return
+        self._share(stm, exp)
+        if isinstance(exp, Filter | Sort | Scan):
+            first: dict[Atom, Var] = {}
+            elements = (exp.post if isinstance(exp, Scan) else exp.body).body.results
+            for target, element in zip(stm.targets, elements, strict=True):
+                if shape_of(target):
                     self.alias([target], [self.atom(first.setdefault(element, target))])
-            case _:
-                self._share(stm, exp)
 
     def _share(self, stm: Stm, exp: Exp) -> None:
         if is_worth_keeping(Stm((), exp)) and not has_effect(exp):
@@ -249,6 +245,14 @@ class _Simplifier(Rewriter):
                 go_on, *state = self.splice(exp.body.body)
             changed = {j for j in fixed if state[j] != self.atom(exp.initial[j])}
         return Lambda(tuple(params), Body(tuple(stms), (go_on, *(state[j] for j in kept)))), changed
+
+
+def _copied(exp: Exp) -> Var | None:
+    """The array whose elements a map gives as they are."""
+    match exp:
+        case Map(_, Lambda(index, Body((Stm(element, Index(source, at)),), results))):
+            return source if at == index and results == element else None
+    return None
 
 
 def _count(exp: Filter, builder: Builder) -> Reduce:

@@ -99,7 +99,7 @@ class _Search:
         once = (
             all(level.index for level in levels)
             and all(len(self._along([i]) or ()) <= 1 for i in read.indices)
-            and self._along(read.indices) == {x for level in levels for x in level.index or ()}
+            and self._along(read.indices) == frozenset(x for level in levels for x in level.index or ())
         )
         rank = len(outer.index or ())
         own = read.indices[:rank] == outer.index
