@@ -12,7 +12,7 @@ from functools import partial
 
 from soac.codegen import imp
 from soac.codegen.code import Code
-from soac.codegen.cpu.lanes import LANE, interleave, lanes_below, pick, unzip
+from soac.codegen.cpu.lanes import LANE, LINE, interleave, lanes_below, pick, unzip
 from soac.codegen.imp import TRUE, Exp, Load, Memory, Operand, Ref, as_exp, larger, lit, select, smaller
 from soac.codegen.tidy import statements, tidy
 from soac.ir.types import I64, U8, U16, U32, U64
@@ -22,7 +22,6 @@ _WIDEST = 16
 """A larger square would not fit the registers."""
 _FEW = 4
 """With so few rows or columns, most of a square's shuffles can be left out."""
-LINE = 64
 _AHEAD_BYTES = 2048
 
 
@@ -120,7 +119,7 @@ class _Routine(Code):
         return (
             (wide & tall, partial(self._by_squares, lanes, lanes)),
             *((wide & rows.eq(n) & self._source.across.eq(n), partial(self._deal, n)) for n in short),
-            *((tall & columns.eq(n) & self._dest.down.eq(n), partial(self._merge, n)) for n in short),
+            *((tall & columns.eq(n) & self._dest.down.eq(n), partial(self._merge, n)) for n in (1, *short)),
             *((wide & (rows <= n), partial(self._by_squares, n, lanes)) for n in [*sides, lanes - 1]),
             *((tall & (columns <= n), partial(self._by_squares, lanes, n)) for n in [*sides, lanes - 1]),
         )

@@ -11,6 +11,8 @@ from soac.codegen.imp import TRUE, Exp, Op, Operand, as_exp, lit
 from soac.ir.types import BOOL, I32, I64
 
 LANE: Exp = Op("lane", (), I64)
+LINE = 64
+"""The bytes in a line of the cache."""
 
 GATHERING = frozenset({"any", "lane_bits", "lane_value", "first_where"})
 """The operations whose result is uniform, whatever their operands."""

@@ -15,13 +15,13 @@ _GUESS = 32
 """For a size that only a kernel knows, and for the steps of a loop that may end early."""
 
 
-def work(host: Host, stms: Sequence[Stm], extra: Callable[[Stm], Size | int] = lambda stm: 0) -> Size:
-    """`extra` adds to the price of each run of a statement that has no body."""
+def work(host: Host, stms: Sequence[Stm], extra: Callable[[Stm], Size | int] = lambda stm: 0, step: int = 1) -> Size:
+    """`extra` adds to the price of each run of a statement that has no body, and `step` to that of a body."""
 
     def price(stm: Stm) -> Size:
         if not (functions := lambdas(stm.exp)):
             return Size(1 if isinstance(stm.exp, Put) else cost([stm])) + extra(stm)
-        return repeats(host, stm) * (total(work(host, x.body.stms, extra) for x in functions) + 1)
+        return repeats(host, stm) * (total(work(host, x.body.stms, extra, step) for x in functions) + step)
 
     return total(map(price, stms))
 

@@ -67,6 +67,8 @@ def _space(thread: Thread, exp: Soac) -> Iterator[tuple[list[Value], Exp]]:
                 index = [loops.enter_context(k.unrolled(0, count))]
             case _:
                 index = [loops.enter_context(k.count(0, thread.extent(size), hint=i.name)) for i, size in axes]
+        if contains(exp.body.body.stms, Soac):
+            k.stay_responsive()
         yield [(i,) for i in index], flat_offset(index, thread.all(exp.shape))
 
 
@@ -98,6 +100,7 @@ def _reduce(thread: Thread, exp: Reduce, outputs: Sequence[Place]) -> Value:
             with k.count(first, smaller(first + _IN_A_ROW, last), hint=exp.body.params[-1].name) as column:
                 take([(i,) for i in (*rows, column)], flat_offset([*rows, column], extents))
             k.break_if(~long)
+            k.stay_responsive()
             carry(middle, sums)
             with k.when((first % _IN_A_ROW**2).eq(0)):
                 carry(high, middle)

@@ -5,8 +5,7 @@ A bin of one field that fits a word takes an atomic add or a compare-and-swap. A
 
 from collections.abc import Sequence
 
-from soac.codegen.cpu.blocks import LINE
-from soac.codegen.cpu.lanes import LANE
+from soac.codegen.cpu.lanes import LANE, LINE
 from soac.codegen.cpu.task import CpuHost, Task, tasks
 from soac.codegen.host.env import Stored
 from soac.codegen.host.size import Size

@@ -168,4 +168,4 @@ def _pick(down: Sequence[Size], values: Sequence[Size]) -> Size:
 
 
 def _height(down: Sequence[Exp], sides: Sequence[Exp]) -> Exp:
-    return reduce(Exp.__add__, map(mul, down, sides))
+    return reduce(Exp.__add__, map(Exp.__mul__, down, sides))

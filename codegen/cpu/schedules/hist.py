@@ -12,8 +12,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-from soac.codegen.cpu.blocks import LINE
-from soac.codegen.cpu.lanes import LANE, rarely
+from soac.codegen.cpu.lanes import LANE, LINE, rarely
 from soac.codegen.cpu.schedules.atomics import SharedBins
 from soac.codegen.cpu.schedules.choice import deciding_field, keeps_left
 from soac.codegen.cpu.schedules.count import count_in_bytes, counts

@@ -8,9 +8,10 @@ from collections.abc import Sequence
 from soac.codegen.cpu.schedules.blocked import blocked_versions
 from soac.codegen.cpu.schedules.nests import schedule_nest
 from soac.codegen.cpu.schedules.nests.rows_read import RowsRead
-from soac.codegen.cpu.schedules.sizing import lanes_for, share_of, task_length
+from soac.codegen.cpu.schedules.sizing import lanes_for, registers_for, share_of, task_length
 from soac.codegen.cpu.schedules.sweep import sweep
 from soac.codegen.cpu.schedules.traffic import Outputs
+from soac.codegen.cpu.schedules.unrolling import unrolled
 from soac.codegen.cpu.task import CpuHost, tasks
 from soac.codegen.host.env import Stored
 from soac.codegen.host.size import Size
@@ -26,8 +27,8 @@ def schedule_map(host: CpuHost, exp: Map, results: Sequence[Stored], location: L
     if RowsRead(host, exp.body, len(exp.shape) - 1).rows:
         schedule_nest(host, exp, results, location)
         return
-    elements, count = Elements.of(host, exp.body, exp.shape), host.count(exp.shape)
-    lanes = lanes_for(host, [exp.body], host.processor.vector_registers // 8)
+    elements, count = Elements.of(host, unrolled(host, exp).body, exp.shape), host.count(exp.shape)
+    lanes = lanes_for(host, [exp.body], registers_for(host, exp.body))
     length = Size(task_length([exp.body]))
     if contains(exp.body.body.stms, Loop):
         length = host.let(share_of(work(host, exp.body.body.stms) * lanes) * lanes, "length")

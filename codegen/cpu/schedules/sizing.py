@@ -7,12 +7,14 @@ from soac.codegen.host.size import Size
 from soac.codegen.values import fields
 from soac.compiler.cost import cost
 from soac.ir.nodes import Index, Lambda
-from soac.ir.traverse import walk
+from soac.ir.traverse import lambdas, walk
 from soac.ir.types import Scalar, element_of
 
 MOST_LANES = 64
 _MOST_CODE = 1024
 """Several registers at a time hide latency and the loop's own cost. This limits their operations, for compile time."""
+
+_CROWDED = 12
 
 _LONGEST_TASK, _SHORTEST_TASK = 1 << 14, 1 << 11
 TASK_COST = 1 << 18
@@ -29,6 +31,13 @@ def lanes_for(host: CpuHost, functions: Sequence[Lambda], most_registers: int = 
     widest = max((type.size for type in fields(*data)), default=1)
     registers = min(most_registers, _floor_power_of_two(_MOST_CODE // _cost(functions)))
     return min(MOST_LANES, host.processor.vector_bytes // widest * registers)
+
+
+def registers_for(host: CpuHost, function: Lambda) -> int:
+    """How many registers a value may fill. A loop with many statements would spill, and has enough to do as it is."""
+    bodies = (inner.body.stms for stm in walk(function.body.stms) for inner in lambdas(stm.exp) if inner.params)
+    crowded = any(len(stms) >= _CROWDED for stms in bodies)
+    return max(2, host.processor.vector_registers // (16 if crowded else 8))
 
 
 def task_length(functions: Sequence[Lambda]) -> int:

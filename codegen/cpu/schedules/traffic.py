@@ -6,8 +6,7 @@ every loop asks for the lines of later elements, at the pace at which it uses th
 
 from collections.abc import Sequence
 
-from soac.codegen.cpu.blocks import LINE
-from soac.codegen.cpu.lanes import LANE, Vector, interleave, lanes_below
+from soac.codegen.cpu.lanes import LANE, LINE, Vector, interleave, lanes_below
 from soac.codegen.cpu.schedules.table import Table
 from soac.codegen.cpu.task import Task
 from soac.codegen.host.env import Stored

@@ -19,7 +19,7 @@ from soac.codegen.values import Value
 from soac.compiler.dead_code import prune
 from soac.ir.nodes import Body, Index, Lambda
 from soac.ir.traverse import can_fail, walk
-from soac.ir.types import shape_of
+from soac.ir.types import Atom, shape_of
 
 _NEAR = 8
 """Elements no farther apart than this are likely to share a cache line."""
@@ -58,7 +58,8 @@ def walks(host: Host, elements: Elements) -> list[Walk]:
     function = elements.function
     index, stms = function.params[: len(elements.shape)], function.body.stms
     certain = tuple(takewhile(lambda stm: not can_fail(stm.exp), stms))
-    motions, extents = [Motion(host, stms, x) for x in index], dict(zip(index, elements.shape, strict=True))
+    motions = [Motion(host, stms, x) for x in index]
+    extents = dict[Atom, Atom](zip(index, elements.shape, strict=True))
     found: dict[Index, Walk] = {}
     for stm in walk(stms):
         if isinstance(read := stm.exp, Index):

@@ -1,11 +1,14 @@
 """Flat combinators on arrays whose layout does not suit a plain sweep."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from compare import same
 
 import soac
 from soac import ir
+from soac.runtime.native.code import Processor
 
 SHAPES = [(0, 3), (3, 0), (1, 1), (2, 700), (700, 2), (5, 5), (1500, 3), (17, 33), (130, 259), (300, 128)]
 
@@ -33,6 +36,16 @@ def test_blocks_are_right_at_every_shape_and_layout(cpu, rng, version, dtype):
         numbered = np.add.outer(1000 * np.arange(shape[0]), np.arange(shape[1]))
         for strided in layouts(rng, shape, dtype):
             same(f(strided, turned, dense), (strided + turned.T + dense, numbered + turned.T[::-1].real.astype(int)))
+
+
+@pytest.mark.parametrize("features", ["+avx2,+fma", "+sse2"])
+def test_narrower_vectors_transpose_alike(cpu, rng, features):
+    if not Processor.host().has("avx2"):
+        pytest.skip("this machine has no AVX2")
+    f = soac.jit(lambda a: a.T + 1, processor=replace(Processor.host(), model="x86-64", features=features))
+    for shape in [*SHAPES, (3, 99), (99, 4), (7, 99)]:
+        a = rng.random(shape, dtype=np.float32)
+        same(f(a), a.T + 1)
 
 
 increment = soac.jit(lambda x: x + 1)

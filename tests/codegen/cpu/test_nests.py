@@ -21,10 +21,12 @@ def odd_words(rng, shape):
     return rng.integers(0, 2**32, shape, dtype=np.uint32) | np.uint32(1)
 
 
-def recurrences(a, b):
-    """With a column of zeros in front."""
+@functools.cache
+def recurrences(shape):
+    """Two operands, and the recurrence of each row with a zero in front."""
+    a, b = odd_words(np.random.default_rng(0), (2, *shape))
     rows = [np.append(np.uint32(0), recurrence(*pair)) for pair in zip(a, b, strict=True)]
-    return np.array(rows, np.uint32).reshape(len(a), a.shape[1] + 1)
+    return a, b, np.array(rows, np.uint32).reshape(len(a), a.shape[1] + 1)
 
 
 def softmax(m):
@@ -51,10 +53,10 @@ def folds(a, b):
 
 
 @pytest.mark.parametrize("version", ["thread", "group", "groups"])
-def test_reductions_of_rows_keep_their_order(threads, rng, version):
+def test_reductions_of_rows_keep_their_order(threads, version):
     for shape in SHAPES:
-        a, b = odd_words(rng, (2, *shape))
-        want = recurrences(a, b)[:, -1] + a.sum(1, dtype=np.uint32), b.sum(1, dtype=np.uint32)
+        a, b, h = recurrences(shape)
+        want = h[:, -1] + a.sum(1, dtype=np.uint32), b.sum(1, dtype=np.uint32)
         same(forced(folds, version)(a, b), want)
 
 
@@ -70,12 +72,12 @@ def scans_back(a, b):
 
 
 @pytest.mark.parametrize("version", ["thread", "group", "groups"])
-def test_scans_of_rows_in_both_directions(threads, rng, version):
+def test_scans_of_rows_in_both_directions(threads, version):
     for shape in SHAPES:
-        a, b = odd_words(rng, (2, *shape))
-        same(forced(scans, version)(a, b), recurrences(a, b)[:, 1:])
-        want = recurrences(a[:, ::-1], b[:, ::-1])[:, :-1][:, ::-1], np.full(len(a), shape[1] + 1)
-        same(forced(scans_back, version)(a, b), want)
+        a, b, h = recurrences(shape)
+        same(forced(scans, version)(a, b), h[:, 1:])
+        want = h[:, :-1][:, ::-1], np.full(len(a), shape[1] + 1)
+        same(forced(scans_back, version)(a[:, ::-1].copy(), b[:, ::-1].copy()), want)
 
 
 def column_scans(a, b):
@@ -87,10 +89,10 @@ def column_scans(a, b):
 
 
 @pytest.mark.parametrize("version", ["columns", "columns_groups"])
-def test_scans_of_columns(threads, rng, version):
+def test_scans_of_columns(threads, version):
     for shape in [*SHAPES[:2], (2, 9001), (33, 2100), (300, 70)]:
-        a, b = odd_words(rng, (2, *shape))
-        h, products = recurrences(a, b), np.insert(a, 0, 1, 1).cumprod(1, dtype=np.uint32)
+        a, b, h = recurrences(shape)
+        products = np.insert(a, 0, 1, 1).cumprod(1, dtype=np.uint32)
         want = h[:, 1:], (h[:, :-1][:, ::-1], products[:, :-1][:, ::-1] * 1j)
         same(forced(column_scans, version)(a.T.copy(), b.T.copy()), want)
 
@@ -176,6 +178,21 @@ def test_loops_branches_and_updates_in_a_row(cpu, rng, version, dtype):
         m = rng.integers(-3, 4, shape).astype(dtype)
         want = soac.jit(smoothed, device="python")(m, 2, 2)
         same(forced(smoothed, version)(m, 2, 2), want)
+
+
+def orbit(start, limit):
+    x, top = start, start
+    for _ in range(limit):
+        if x == 1:
+            break
+        x = x >> 1 if x & 1 == 0 else 3 * x + 1
+        top = max(top, x)
+    return top
+
+
+def test_an_unrolled_loop_ends_at_its_count_or_its_break(cpu, rng):
+    starts, limits = rng.integers(1, 99, 999), rng.integers(-2, 30, 999)
+    same(soac.map(orbit, starts, limits), np.array(list(map(orbit, starts, limits))))
 
 
 def shifted(m, rows, down, right):

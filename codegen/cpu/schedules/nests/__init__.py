@@ -12,7 +12,7 @@ from soac.codegen.cpu.schedules.nests.along import lanes_along, schedule_along
 from soac.codegen.cpu.schedules.nests.pieces import schedule_pieces
 from soac.codegen.cpu.schedules.nests.prices import Prices, is_swept
 from soac.codegen.cpu.schedules.nests.tiled import tiled_versions
-from soac.codegen.cpu.schedules.sizing import TASK_COST, lanes_for
+from soac.codegen.cpu.schedules.sizing import TASK_COST, lanes_for, registers_for
 from soac.codegen.cpu.task import CpuHost
 from soac.codegen.host.env import Stored
 from soac.codegen.host.nests import Nest
@@ -29,7 +29,7 @@ def schedule_nest(host: CpuHost, exp: Map, results: Sequence[Stored], location: 
     nest, arguments = Nest(host, exp, results, location), (host, exp, results, location)
     few = nest.rows + 1 <= threshold(host, "few_rows", 16)
     long = few & (Size(threshold(host, "long_row", 4 * TASK_COST)) <= nest.work)
-    along = Prices(host, lanes_along(host, exp)).along(exp)
+    along = Prices(host, exp, lanes_along(host, exp)).along(exp)
     # A row that is all scalar code gains nothing from being taken apart.
     versions = nest.flattened(long & (Size(threshold(host, "wide_row", 1024)) <= nest.width))
 
@@ -42,11 +42,11 @@ def schedule_nest(host: CpuHost, exp: Map, results: Sequence[Stored], location: 
             )
 
     # Each register is a chain of operations that does not wait for the others. But more lanes need more cache.
-    wide, narrow = (lanes_for(host, [exp.body], most) for most in (host.processor.vector_registers // 8, 1))
+    wide, narrow = (lanes_for(host, [exp.body], most) for most in (registers_for(host, exp.body), 1))
     last = len(exp.shape) - 1
     ways = {"thread": (last, wide)} | {f"thread_{axis}": (axis, wide) for axis in range(last)}
     ways |= {"thread_narrow": (last, narrow)} if narrow < wide else {}
-    prices = [_across(host, nest, axis, lanes, 1 + (lanes < wide)) for axis, lanes in ways.values()]
+    prices = [_across(host, nest, axis, lanes) for axis, lanes in ways.values()]
     for position, (name, way) in enumerate(ways.items()):
         cheapest = reduce(and_, (prices[position] <= other for other in (along, *prices[position + 1 :])))
         versions.append(Version(name, partial(schedule_across, *arguments, *way), cheapest))
@@ -54,8 +54,8 @@ def schedule_nest(host: CpuHost, exp: Map, results: Sequence[Stored], location: 
         choose(host, [*versions, Version("group", partial(schedule_along, *arguments))])
 
 
-def _across(host: CpuHost, nest: Nest, axis: int, lanes: int, waiting: int) -> Size:
+def _across(host: CpuHost, nest: Nest, axis: int, lanes: int) -> Size:
     """Heavy rows that fill only a few vectors leave threads idle."""
     wanted = (nest.rows * nest.work // TASK_COST).at_most(nest.rows).at_most(_ENOUGH_TASKS)
     idle = (wanted // nest.rows.ceil_div(lanes).at_least(1)).at_least(1)
-    return host.let(Prices(host, lanes).across(nest.exp, axis, waiting) * idle, "price")
+    return host.let(Prices(host, nest.exp, lanes).across(nest.exp, axis) * idle, "price")

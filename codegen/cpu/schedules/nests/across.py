@@ -15,6 +15,7 @@ from soac.codegen.cpu.schedules.nests.rows_read import RowsRead
 from soac.codegen.cpu.schedules.nests.staging import Stages, in_lane
 from soac.codegen.cpu.schedules.sizing import share_of
 from soac.codegen.cpu.schedules.sweep import apart, whole_or_masked
+from soac.codegen.cpu.schedules.unrolling import unrolled
 from soac.codegen.cpu.task import CpuHost, Task, tasks
 from soac.codegen.host.env import Stored
 from soac.codegen.host.size import Size
@@ -31,7 +32,7 @@ def schedule_across(
     host: CpuHost, exp: Map, results: Sequence[Stored], location: Location | None, axis: int, lanes: int
 ) -> None:
     """The lanes lie along `axis`."""
-    extents = [Size(host.term(x)) for x in exp.shape]
+    exp, extents = unrolled(host, exp), [Size(host.term(x)) for x in exp.shape]
     grid = Grid.of(host, extents, [Size(lanes if j == axis else 1) for j in range(len(extents))])
     each = host.let(share_of(work(host, exp.body.body.stms) * lanes), "each")
     with (

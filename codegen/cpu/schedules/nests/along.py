@@ -19,7 +19,7 @@ from soac.codegen.cpu.schedules.nests.lookahead import Lookahead
 from soac.codegen.cpu.schedules.nests.prices import Prices, is_swept
 from soac.codegen.cpu.schedules.rows import outer_axes
 from soac.codegen.cpu.schedules.scanners import Doubling
-from soac.codegen.cpu.schedules.sizing import lanes_for, share_of
+from soac.codegen.cpu.schedules.sizing import lanes_for, registers_for, share_of
 from soac.codegen.cpu.schedules.sweep import apart, sweep
 from soac.codegen.cpu.schedules.traffic import store
 from soac.codegen.cpu.task import CpuHost, Task, tasks
@@ -42,7 +42,7 @@ from soac.ir.types import BOOL, Atom, Scalar, element_of
 
 def lanes_along(host: CpuHost, exp: Map) -> int:
     """A scan's work for each element grows with the lanes."""
-    registers = 1 if contains(exp.body.body.stms, Scan) else host.processor.vector_registers // 8
+    registers = 1 if contains(exp.body.body.stms, Scan) else registers_for(host, exp.body)
     return lanes_for(host, [exp.body], registers)
 
 
@@ -85,7 +85,7 @@ class Along:
     def combinator(self, thread: Thread, stm: Stm, exp: Soac, results: Sequence[Place]) -> Value:
         k = self._k
         if isinstance(exp, Map) and is_nest(exp):
-            with k.when(across := k.size(Prices(k.host, k.lanes).prefers_across(exp), "across", BOOL)):
+            with k.when(across := k.size(Prices(k.host, exp, k.lanes).prefers_across(exp), "across", BOOL)):
                 self._across(thread, exp, results)
             with k.when(~across):
                 return Sequential().combinator(thread, stm, exp, results)

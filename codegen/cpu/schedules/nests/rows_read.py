@@ -2,10 +2,13 @@
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass
+from functools import reduce
 
 from soac.codegen.host.env import Host
 from soac.codegen.host.motion import Motion
 from soac.codegen.host.size import Size
+from soac.codegen.host.work import total, volume
+from soac.codegen.kernel.scratch import known_count
 from soac.compiler.cost import cost
 from soac.ir.nodes import Apply, Cast, Index, Lambda, Loop, Map, Soac, Stm
 from soac.ir.traverse import contains, free_vars, indices, lambdas, operands, walk
@@ -37,7 +40,7 @@ class Row:
 class RowsRead:
     def __init__(self, host: Host, function: Lambda, axis: int) -> None:
         stms = function.body.stms
-        self.motion = Motion(host, stms, function.params[axis])
+        self._host, self.motion = host, Motion(host, stms, function.params[axis])
         self.early: list[Stm] = []
         """The arithmetic that needs only the map's index. It cannot fail, so it may run before all else."""
         self._known = {*function.params, *free_vars(Map((), function))}
@@ -64,6 +67,16 @@ class RowsRead:
     def range_of(self, x: Atom) -> tuple[Atom, Atom] | None:
         """The least value of an index and how many it takes, if both are known early."""
         return (x, const(1)) if isinstance(x, Const) else self._ranges.get(x)
+
+    def room(self, row: Row) -> Size:
+        """How many of a row's first elements hold all that is read of it."""
+        whole, ends = volume(self._host, row.shape), []
+        for read in self.rows[row]:
+            span = self.range_of(read.indices[row.walked[0]])
+            if len(row.walked) > 1 or not span or known_count(self._host, span) is None:
+                return whole
+            ends.append(total(volume(self._host, [x]) for x in span))
+        return reduce(Size.at_least, dict.fromkeys(ends)).at_most(whole)
 
     def _is_early(self, *xs: Atom) -> bool:
         return all(isinstance(x, Const) or x in self._known for x in xs)

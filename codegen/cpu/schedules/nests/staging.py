@@ -8,13 +8,12 @@ from contextlib import ExitStack
 from functools import reduce
 from operator import and_
 
-from soac.codegen.cpu.blocks import LINE, Block, copy_block
-from soac.codegen.cpu.lanes import lane_value
+from soac.codegen.cpu.blocks import Block, copy_block
+from soac.codegen.cpu.lanes import LINE, lane_value
 from soac.codegen.cpu.schedules.nests.rows_read import Row, RowsRead
 from soac.codegen.cpu.schedules.traffic import prefetch_at
 from soac.codegen.cpu.task import Task
 from soac.codegen.host.motion import strides_of
-from soac.codegen.host.work import volume
 from soac.codegen.imp import TRUE, Exp, Load, larger, lit, op, smaller
 from soac.codegen.kernel.places import Place, flat_offset, product
 from soac.codegen.kernel.scratch import kernel_alloc
@@ -35,7 +34,7 @@ class Stages:
         self._expected: list[tuple[Load, Exp, bool]] = []
         early.run(found.early)
         for row, reads in found.rows.items():
-            stage = kernel_alloc(k, element_of(row.array), volume(k.host, row.shape), row.array.name)
+            stage = kernel_alloc(k, element_of(row.array), found.room(row), row.array.name)
             self._stages |= dict.fromkeys(reads, (row, stage))
             self._fill(row, reads, stage, count)
 
@@ -72,7 +71,7 @@ class Stages:
         low, high = k.lets([larger(start, 0), smaller(op("saturating_add", start, count), extents[row.axis])], "edge")
         *outer, (left, right) = (self._span([x.indices[axis] for x in reads], extents[axis]) for axis in row.walked)
         with k.when(inside & (low < high) & (left < right)), ExitStack() as loops:
-            walked = [*(loops.enter_context(k.count(*span)) for span in outer), left]
+            walked = [*(loops.enter_context(k.count(first, end)) for first, end in outer), left]
             for axis, i in zip((row.axis, *row.walked), (low, *walked), strict=True):
                 index[axis] = i
             source, strides = place(k, array, offset_of(k, array, index)), strides_of(k.host, row.array)
