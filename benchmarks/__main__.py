@@ -23,6 +23,7 @@ from benchmarks.peers import SOAC, Column, Roll
 from benchmarks.problem import Problem
 from benchmarks.report import size_name
 from benchmarks.workloads import WORKLOADS
+from benchmarks.workloads.base import Group
 from benchmarks.workloads.loops import THREADS
 from soac.ir.errors import DeviceError
 from soac.runtime import open_device
@@ -34,9 +35,10 @@ PAGE = Path(__file__).parent.parent / "docs" / "performance.md"
 
 def _slicing(device: str, columns: Sequence[Column]) -> Callable[[Command], Command]:
     """The options that pick workloads and peers."""
-    names = click.Choice([workload.name for workload in WORKLOADS if device in workload.devices])
+    workloads = [workload.name for workload in WORKLOADS if device in workload.devices]
+    names = click.Choice([*workloads, *(group.name.lower() for group in Group)])
     libraries = click.Choice(list(dict.fromkeys(column.library for column in columns if column != SOAC)))
-    only = click.option("--only", "-w", type=names, multiple=True, help="Just these workloads.")
+    only = click.option("--only", "-w", type=names, multiple=True, help="Just these workloads, or groups.")
     without = click.option("--without", "-x", type=libraries, multiple=True, help="Leave out a library.")
     return lambda command: only(without(command))
 
@@ -44,7 +46,7 @@ def _slicing(device: str, columns: Sequence[Column]) -> Callable[[Command], Comm
 def _problems(device: str, only: Sequence[str], sizes: Iterable[int]) -> Iterator[Problem]:
     """Each workload at each size, the largest first. Progress goes to standard error."""
     for workload in WORKLOADS:
-        if device in workload.devices and (not only or workload.name in only):
+        if device in workload.devices and (not only or {workload.name, workload.group.name.lower()} & set(only)):
             for n in workload.sizes(tuple(sorted(set(sizes), reverse=True))):
                 start = time.monotonic()
                 yield Problem.draw(workload, n)
@@ -88,7 +90,7 @@ def main(context: click.Context) -> None:
 def cpu(
     only: Sequence[str], without: Sequence[str], sizes: Sequence[int], rounds: int, also: Sequence[str], publish: bool
 ) -> None:
-    """On the CPU, beside NumPy, numexpr, Numba, JAX and torch. It writes cpu.md and cpu.svg."""
+    """On the CPU, beside NumPy, SciPy, numexpr, Numba, JAX and torch. It writes cpu.md and cpu.svg."""
     if publish and (only or without or sizes):
         raise click.UsageError("--publish needs a full run: leave out -w, -x and --size")
     also = also if only or sizes else ("growth", "start")

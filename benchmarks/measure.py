@@ -12,7 +12,7 @@ from typing import Protocol
 
 from benchmarks.peers import SOAC, Column, Peer, summary
 from benchmarks.problem import Problem
-from benchmarks.workloads.base import Workload, parts_of
+from benchmarks.workloads.base import Array, Staged, Workload, parts_of
 
 _SECONDS_FOR_A_STRAGGLER = 0.1
 _FEWEST_SAMPLES = 3
@@ -111,6 +111,12 @@ class Clock(Protocol):
         """The ways to copy that a problem is held against, and how many bytes each reads and writes in all."""
 
 
+def _bound(form: Callable[..., object], inputs: Sequence[Array]) -> Callable[[], object]:
+    if isinstance(form, Staged):
+        return functools.partial(form.drive, form.kernel, *form.prepare(*inputs))
+    return functools.partial(form, *inputs)
+
+
 def _qualify(row: Row, problem: Problem, column: Column, peer: Peer) -> Iterator[Entrant]:
     """The forms that give the right answer. The second call is the one checked, as it is like those that are timed."""
     with row.attempt(column, "setting up"):
@@ -118,7 +124,7 @@ def _qualify(row: Row, problem: Problem, column: Column, peer: Peer) -> Iterator
         inputs = [peer.put(values) for values in problem.inputs] if forms else []
         for name, form in forms.items():
             with row.attempt(column, name):
-                entrant = Entrant(column, name, functools.partial(form, *inputs), peer.wait, peer.stream)
+                entrant = Entrant(column, name, _bound(form, inputs), peer.wait, peer.stream)
                 entrant.first_seconds = entrant.on_host(1)
                 problem.check([peer.get(part) for part in parts_of(entrant.call())])
                 yield entrant

@@ -15,21 +15,18 @@ _THREADS = 16
 @dataclass(frozen=True, slots=True)
 class Problem:
     workload: Workload
+    size: int
     inputs: tuple[Values, ...]
     answers: tuple[Values, ...]
 
     @staticmethod
     def draw(workload: Workload, n: int, seed: int | None = None) -> "Problem":
-        """Fresh inputs of `n` elements each."""
-        shares = [(n + i) // _THREADS for i in range(_THREADS)]
+        """Fresh inputs for size `n`."""
+        shares = [(n + i) // workload.stretches for i in range(workload.stretches)]
         with ThreadPoolExecutor(_THREADS) as pool:
-            parts = pool.map(workload.draw, np.random.default_rng(seed).spawn(_THREADS), shares)
+            parts = pool.map(workload.draw, np.random.default_rng(seed).spawn(len(shares)), shares)
             inputs = tuple(pool.map(np.concatenate, zip(*parts, strict=True)))
-        return Problem(workload, inputs, tuple(map(np.asarray, parts_of(workload.reference(*inputs)))))
-
-    @property
-    def size(self) -> int:
-        return len(self.inputs[0])
+        return Problem(workload, n, inputs, tuple(map(np.asarray, parts_of(workload.reference(*inputs)))))
 
     @property
     def result_bytes(self) -> int:
@@ -46,18 +43,18 @@ class Problem:
         if got != want:
             raise ValueError(f"wrong result: shapes {got}, not {want}")
         for result, answer in zip(results, self.answers, strict=True):
-            _compare(result.reshape(-1), answer.reshape(-1), self.workload.tolerance)
+            _compare(result.reshape(-1), answer.reshape(-1), self.workload)
 
 
-def _compare(got: Values, want: Values, tolerance: float) -> None:
-    allowed = tolerance * max(float(want.max()), -float(want.min()))
+def _compare(got: Values, want: Values, workload: Workload) -> None:
+    allowed = np.broadcast_to(workload.allowed_error(want), want.shape)
 
-    def compare_chunk(start: int) -> None:
+    def is_close(start: int) -> Values:
         part = slice(start, start + _CHUNK)
-        close = np.abs(got[part].astype(np.float64) - want[part]) <= allowed
-        if not close.all():
-            i = start + int(close.argmin())
-            raise ValueError(f"wrong result: element {i} is {got[i]}, not {want[i]}")
+        return np.asarray(np.abs(got[part].astype(np.float64) - want[part]) <= allowed[part])
 
     with ThreadPoolExecutor(_THREADS) as pool:
-        list(pool.map(compare_chunk, range(0, want.size, _CHUNK)))
+        close = np.concatenate([np.ones(0, bool), *pool.map(is_close, range(0, want.size, _CHUNK))])
+    if close.size - np.count_nonzero(close) > workload.strays * close.size:
+        i = int(close.argmin())
+        raise ValueError(f"wrong result: element {i} is {got[i]}, not {want[i]}")

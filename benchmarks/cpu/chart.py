@@ -1,4 +1,4 @@
-"""soac's speed over the best peer's, as bars: one panel for each size."""
+"""soac's speed over the best peer's, as bars: one panel for each group and size."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,6 +11,7 @@ from benchmarks.cpu.results import Results, best_peer, geometric_mean, lead
 from benchmarks.measure import Row
 from benchmarks.peers import NUMBA_REUSING
 from benchmarks.report import show, size_name
+from benchmarks.workloads.base import Group
 
 # Middle tones and no background, for light pages and dark ones alike.
 _INK, _AHEAD, _BEHIND = "#7d8590", "#3b8eea", "#e0803a"
@@ -24,10 +25,10 @@ _STYLE = {
 }
 
 
-def _panel(axes: Axes, rows: Sequence[Row], names: Sequence[str]) -> None:
+def _panel(axes: Axes, rows: Sequence[Row], lines: int) -> None:
     ratios = [1.0]
-    for row in rows:
-        y, ratio, peer = names.index(row.workload.name), lead(row), best_peer(row)
+    for y, row in enumerate(rows):
+        ratio, peer = lead(row), best_peer(row)
         if ratio and peer:
             axes.barh(y, ratio - 1, left=1, height=0.6, color=_AHEAD if ratio >= 1 else _BEHIND)
             axes.text(1.02, y, f"{ratio:.2f}x {peer.title}", va="center", transform=axes.get_yaxis_transform())
@@ -40,27 +41,30 @@ def _panel(axes: Axes, rows: Sequence[Row], names: Sequence[str]) -> None:
     axes.set_xscale("log")
     axes.set_xlim(low, high)
     axes.set_xticks(ticks, [f"{tick:g}" if tick >= 1 else f"1/{1 / tick:g}" for tick in ticks])
+    axes.set_yticks(range(len(rows)), [row.workload.name for row in rows])
+    axes.set_ylim(lines - 0.5, -0.5)
     axes.minorticks_off()
     axes.axvline(1, color=_INK, linewidth=0.8)
     axes.tick_params(length=0)
     axes.spines[:].set_visible(False)
     mean = show(geometric_mean(map(lead, rows)), "{:.2f}x")
-    axes.set_title(f"{size_name(rows[0].size)} elements: mean {mean}", loc="left", fontweight="bold", fontsize=9)
+    title = f"{rows[0].workload.group.value.removeprefix('the ')}, {size_name(rows[0].size)}: mean {mean}"
+    axes.set_title(title, loc="left", fontweight="bold", fontsize=9)
 
 
 def draw(results: Results, path: Path) -> None:
     """Write the chart, in the format that the path's suffix names."""
-    sizes = results.sizes
-    if not sizes:
+    nested = [rows for group in Group if group != Group.FLAT for rows in results.tables(group)]
+    bands = [band for band in (nested, results.tables(Group.FLAT)) if band]
+    if not bands:
         return
-    names = [row.workload.name for row in results.at(sizes[0])]
+    heights = [0.8 + 0.27 * max(map(len, band)) for band in bands]
     with matplotlib.rc_context(_STYLE):
-        figure = Figure(figsize=(max(7, 1.2 + 3.2 * len(sizes)), 1.1 + 0.27 * len(names)), layout="constrained")
-        panels = figure.subplots(1, len(sizes), sharey=True, squeeze=False)[0]
-        for axes, size in zip(panels, sizes, strict=True):
-            _panel(axes, results.at(size), names)
-        panels[0].set_yticks(range(len(names)), names)
-        panels[0].set_ylim(len(names) - 0.5, -0.5)
+        figure = Figure(figsize=(max(7, 4 * max(map(len, bands))), 0.3 + sum(heights)), layout="constrained")
+        strips = figure.subfigures(len(bands), height_ratios=heights, squeeze=False)[:, 0]
+        for strip, band in zip(strips, bands, strict=True):
+            for axes, rows in zip(strip.subplots(1, len(band), squeeze=False)[0], band, strict=True):
+                _panel(axes, rows, lines=max(map(len, band)))
         legend = "Bars: soac's speed over the best peer's, named beside. Diamonds: over Numba's with a reused buffer."
         figure.supxlabel(legend, fontsize=9)
         figure.savefig(path, transparent=True, metadata={"Date": None})

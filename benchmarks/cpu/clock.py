@@ -9,11 +9,11 @@ from numba import prange
 
 from benchmarks.measure import COPY, Entrant
 from benchmarks.problem import Problem
-from benchmarks.workloads.base import Values
+from benchmarks.workloads.base import Group, Values
 from benchmarks.workloads.loops import THREADS, parallel
 
 LARGE = 2**22
-"""From this many elements on, a problem is held against a copy."""
+"""From this many elements on, a flat problem is held against a copy."""
 
 _WARM_UP_SECONDS = 0.002
 _BATCH_SECONDS = 0.004
@@ -55,7 +55,7 @@ class HostClock:
 
     def copies(self, problem: Problem) -> tuple[int, Sequence[Entrant]]:
         """As many float32 values as the problem has elements, on all threads, into memory that has been touched."""
-        if problem.size < LARGE:
+        if problem.size < LARGE or problem.workload.group != Group.FLAT:
             return 0, ()
         source, dest = np.ones(problem.size, np.float32), np.ones(problem.size, np.float32)
         parts = np.array_split(dest, THREADS), np.array_split(source, THREADS)

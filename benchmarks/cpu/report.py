@@ -1,6 +1,7 @@
 """A CPU's results as Markdown: a report of its own, or the figures in the manual's page."""
 
 import platform
+import statistics
 from collections.abc import Iterator, Sequence
 
 from benchmarks.cpu.results import RIVALS, TARGET_SIZE, Results, best_peer, geometric_mean, lead
@@ -9,9 +10,11 @@ from benchmarks.measure import Row
 from benchmarks.peers import JAX, NUMBA_PARALLEL, NUMBA_REUSING, SOAC, TORCH_COMPILE, Column, Roll
 from benchmarks.report import document, failures, show, size_name, table, versions, why_no_time
 from benchmarks.workloads import WORKLOADS
+from benchmarks.workloads.base import Group
 
 BEGIN, END = "<!-- figures: begin -->", "<!-- figures: end -->"
 _MOST_INTERFERENCE = 0.05
+_COMPILERS = SOAC, NUMBA_PARALLEL, JAX, TORCH_COMPILE
 
 
 def _digits(figure: float) -> str:
@@ -34,7 +37,8 @@ def _against_best(row: Row) -> list[str]:
 
 def _times(rows: Sequence[Row], roll: Roll) -> Iterator[str]:
     unit, unit_name = (1e-3, "Milliseconds") if rows[0].size >= 10**6 else (1e-6, "Microseconds")
-    columns = [column for column in roll.columns if column != SOAC]
+    idle = [c for c in roll.present if c != SOAC and not any(row.best(c) or c in row.errors for row in rows)]
+    columns = [column for column in roll.columns if column != SOAC and column not in idle]
     lines = [
         [
             row.workload.name,
@@ -47,7 +51,8 @@ def _times(rows: Sequence[Row], roll: Roll) -> Iterator[str]:
     if len(rows) > 1:
         means = (show(geometric_mean(row.ratio(column) for row in rows), "{:.2f}x") for column in columns)
         lines.append(["geometric mean", "", show(geometric_mean(map(lead, rows)), "**{:.2f}x**"), "", *means])
-    yield f"{unit_name} per call. A ratio is the other's time over soac's."
+    left_out = f" No form for any: {', '.join(column.title for column in idle)}." if idle else ""
+    yield f"{unit_name} per call. A ratio is the other's time over soac's. A dash: no form.{left_out}"
     yield table(["workload", "soac", "ratio", "best peer", *(column.title for column in columns)], lines)
     leads = [(ratio, row.workload.name) for row in rows if (ratio := lead(row))]
     if len(leads) > 1:
@@ -71,18 +76,31 @@ def _memory(results: Results) -> str:
                 f"{row.result_bytes:,}",
                 show(results.growth(row), "{:.1f}x as long"),
             ]
-            for row in results.at(TARGET_SIZE)
+            for row in results.at(TARGET_SIZE, Group.FLAT)
         ),
     )
 
 
 def _compilation(results: Results) -> str:
-    columns = [column for column in (SOAC, NUMBA_PARALLEL, JAX, TORCH_COMPILE) if column in results.roll.columns]
+    columns = [column for column in _COMPILERS if column in results.roll.columns]
 
+    def cell(group: Group, column: Column) -> str:
+        rows = (row for row in results.first_of_each_program if row.workload.group == group)
+        seconds = [timing.compile_seconds for row in rows if (timing := row.best(column))]
+        return f"{statistics.median(seconds):.2f} ({max(seconds):.2f})" if seconds else "-"
+
+    return table(
+        ["median (longest)", *(column.title for column in columns)],
+        ([group.value, *(cell(group, column) for column in columns)] for group in Group if results.tables(group)),
+    )
+
+
+def _every_compilation(results: Results) -> str:
     def cell(row: Row, column: Column) -> str:
         timing = row.best(column)
         return f"{timing.compile_seconds:.2f}" if timing else why_no_time(row, column, results.roll)
 
+    columns = [column for column in _COMPILERS if column in results.roll.columns]
     return table(
         ["program", *(column.title for column in columns)],
         ([row.workload.program, *(cell(row, column) for column in columns)] for row in results.first_of_each_program),
@@ -108,10 +126,11 @@ def _figures(results: Results, level: str) -> Iterator[str]:
         yield f"Other work took {share:.0%} of the CPUs' time.{warning}"
     yield f"{level} Targets"
     yield from _targets(results)
-    for size in results.sizes:
-        yield f"{level} {size_name(size)} elements"
-        yield from _times(results.at(size), roll)
-    if results.at(TARGET_SIZE):
+    for group in Group:
+        for rows in results.tables(group):
+            yield f"{level} {group.value.capitalize()}, at size {size_name(rows[0].size)}"
+            yield from _times(rows, roll)
+    if results.at(TARGET_SIZE, Group.FLAT):
         yield from (f"{level} Memory and growth, at {size_name(TARGET_SIZE)} elements", _memory(results))
     if call := results.warm_call:
         yield f"{level} A warm call, on {call.size} elements"
@@ -138,8 +157,9 @@ def _every_form(row: Row) -> str:
 
 def render(results: Results) -> str:
     """The whole report."""
-    forms = "\n".join(map(_every_form, results.rows))
-    return document(["# Speed on the CPU", *_figures(results, "##"), "## Every form, in microseconds", forms])
+    compilations = "## Every first compilation, in seconds", _every_compilation(results)
+    forms = "## Every form, in microseconds", "\n".join(map(_every_form, results.rows))
+    return document(["# Speed on the CPU", *_figures(results, "##"), *compilations, *forms])
 
 
 def splice(page: str, results: Results) -> str:

@@ -10,6 +10,7 @@ from benchmarks.cpu.startup import Startup
 from benchmarks.measure import Clock, Row, measure
 from benchmarks.peers import SOAC, Column, Roll
 from benchmarks.problem import Problem
+from benchmarks.workloads.base import Group
 
 TARGET_SIZE = 2**24
 SIZES = (TARGET_SIZE, 10**5, 10**3)
@@ -19,6 +20,7 @@ GROWTH = 10
 COLUMNS = (
     SOAC,
     peers.NUMPY,
+    peers.SCIPY,
     peers.NUMEXPR,
     peers.NUMBA_PARALLEL,
     peers.NUMBA_SERIAL,
@@ -45,9 +47,9 @@ class Results:
     """The share of the CPUs' time that went to other work."""
 
     def add(self, problem: Problem, clock: Clock, rounds: int, grow: bool) -> None:
-        """Measure a problem. At the target size, also soac's memory and, if asked, its time on more data."""
+        """Measure a problem. For a flat one at the target size, also soac's memory and, if asked, its growth."""
         self.rows.append(row := measure(problem, self.roll.present, clock, rounds))
-        if problem.size != TARGET_SIZE or not (ours := row.best(SOAC)):
+        if problem.size != TARGET_SIZE or problem.workload.group != Group.FLAT or not (ours := row.best(SOAC)):
             return
         workload, peer = problem.workload, self.roll.present[SOAC]
         with row.attempt(SOAC, "profiling"):
@@ -66,8 +68,12 @@ class Results:
     def sizes(self) -> list[int]:
         return sorted({row.size for row in self.rows if row.workload.kind != "call"}, reverse=True)
 
-    def at(self, size: int) -> list[Row]:
-        return [row for row in self.rows if row.size == size and row.workload.kind != "call"]
+    def at(self, size: int, group: Group) -> list[Row]:
+        return [r for r in self.rows if (r.size, r.workload.group) == (size, group) and r.workload.kind != "call"]
+
+    def tables(self, group: Group) -> list[list[Row]]:
+        """A group's rows at each size that it has run at."""
+        return [rows for size in self.sizes if (rows := self.at(size, group))]
 
     @property
     def warm_call(self) -> Row | None:

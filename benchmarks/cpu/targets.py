@@ -6,6 +6,7 @@ from benchmarks.cpu.results import TARGET_SIZE, Results, geometric_mean, lead
 from benchmarks.measure import Row
 from benchmarks.peers import JAX, NUMBA_PARALLEL, NUMBA_SERIAL, SOAC, TORCH_COMPILE
 from benchmarks.report import Verdict
+from benchmarks.workloads.base import Group
 
 MEAN_LEAD = 1.5
 LEAST_LEAD = 0.9
@@ -48,15 +49,20 @@ def _scratch_per_element(row: Row, results: Results) -> float | None:
     return max(0, peak - tables * row.result_bytes) / row.size
 
 
+def _mean_lead(results: Results, group: Group) -> Verdict:
+    leads = [lead(row) for row in results.at(TARGET_SIZE, group)]
+    target = f"{group.value}: at 2^24, a geometric mean of {MEAN_LEAD} times the best peer's speed"
+    return Verdict.of(target, None if None in leads else geometric_mean(leads), "{:.2f}x", lambda x: x >= MEAN_LEAD)
+
+
 def _throughput(results: Results) -> Iterator[Verdict]:
-    rows = results.at(TARGET_SIZE)
+    yield from (_mean_lead(results, group) for group in Group)
+    rows = results.at(TARGET_SIZE, Group.FLAT)
     leads = {row.workload.name: lead(row) for row in rows}
-    mean = None if None in leads.values() else geometric_mean(leads.values())
-    target = f"at 2^24, a geometric mean of {MEAN_LEAD} times the best peer's speed"
-    yield Verdict.of(target, mean, "{:.2f}x", lambda x: x >= MEAN_LEAD)
-    yield _each(f"none below {LEAST_LEAD} times the best peer's", leads, "{:.2f}x", lambda x: x >= LEAST_LEAD, min)
+    target = f"no flat one is below {LEAST_LEAD} times the best peer's"
+    yield _each(target, leads, "{:.2f}x", lambda x: x >= LEAST_LEAD, min)
     shares = {row.workload.name: row.share_of_copy for row in rows if row.workload.memory_bound}
-    target = f"memory-bound ones reach {SHARE_OF_COPY:.0%} of a copy's rate"
+    target = f"memory-bound flat ones reach {SHARE_OF_COPY:.0%} of a copy's rate"
     yield _each(target, shares, "{:.1%}", lambda x: x >= SHARE_OF_COPY, min)
 
 
@@ -78,12 +84,13 @@ def _latency(results: Results) -> Iterator[Verdict]:
 
 
 def _scaling(results: Results) -> Iterator[Verdict]:
-    rows = results.at(TARGET_SIZE)
+    rows = results.at(TARGET_SIZE, Group.FLAT)
     growths = {row.workload.name: results.growth(row) for row in rows if row.workload.grown}
     target = f"ten times the data takes at most {MOST_GROWTH} times as long"
     yield _each(target, growths, "{:.1f}x", lambda x: x <= MOST_GROWTH, max)
     scratch = {row.workload.name: _scratch_per_element(row, results) for row in rows}
-    yield _each("no temporary: under half a byte of scratch per element", scratch, "{:.3f}", lambda x: x < 0.5, max)
+    target = "no flat one has a temporary: under half a byte of scratch per element"
+    yield _each(target, scratch, "{:.3f}", lambda x: x < 0.5, max)
 
 
 def verdicts(results: Results) -> list[Verdict]:

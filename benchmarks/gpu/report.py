@@ -12,6 +12,7 @@ COLUMNS = (SOAC, CUB, CUPY, TORCH_COMPILE, TORCH_EAGER, JAX)
 TARGET_SIZE = 2**28
 SHARE_OF_COPY = 0.90
 WARM_CALL_MICROSECONDS = 10
+_HELD_AGAINST = {"softmax": (TORCH_COMPILE, JAX), "k-means": (TORCH_COMPILE, JAX)}
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,7 +24,7 @@ class Results:
 
 
 def verdicts(row: Row) -> Iterator[Verdict]:
-    """Hold a row against each target for its kind."""
+    """Hold a row against each target that applies to it."""
     kind, ours = row.workload.kind, row.best(SOAC)
     if kind == "call":
         target, micros = f"at most {WARM_CALL_MICROSECONDS} us", ours.seconds * 1e6 if ours else None
@@ -31,8 +32,9 @@ def verdicts(row: Row) -> Iterator[Verdict]:
     if kind in ("map", "reduce", "scan"):
         target = f"{SHARE_OF_COPY:.0%} of a copy's rate"
         yield Verdict.of(target, row.share_of_copy, "{:.1%}", lambda x: x >= SHARE_OF_COPY)
-    if kind in ("reduce", "scan", "histogram"):
-        yield Verdict.of("level with CUB", row.ratio(CUB), "{:.2f}x", lambda x: round(x, 2) >= 1)
+    against_cub = (CUB,) if row.workload.cub and kind not in ("map", "call") else ()
+    for column in _HELD_AGAINST.get(row.workload.name, against_cub):
+        yield Verdict.of(f"level with {column.title}", row.ratio(column), "{:.2f}x", lambda x: round(x, 2) >= 1)
 
 
 def _cell(row: Row, column: Column, roll: Roll) -> str:

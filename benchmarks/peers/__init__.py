@@ -55,6 +55,7 @@ class Column:
 
 SOAC = Column("soac", "soac", rival=False)
 NUMPY = Column("NumPy", "numpy")
+SCIPY = Column("SciPy", "scipy")
 NUMEXPR = Column("numexpr", "numexpr")
 NUMBA_PARALLEL = Column("Numba parallel", "numba", "Parallel")
 NUMBA_SERIAL = Column("Numba serial", "numba", "Serial")

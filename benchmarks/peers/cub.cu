@@ -1,9 +1,13 @@
 // The workloads in CUB. As with CUB's own calls, one with no scratch space only says how much it needs.
 #include <cstdint>
 
+#include <cub/device/device_for.cuh>
 #include <cub/device/device_histogram.cuh>
+#include <cub/device/device_radix_sort.cuh>
 #include <cub/device/device_reduce.cuh>
 #include <cub/device/device_scan.cuh>
+#include <cub/device/device_segmented_reduce.cuh>
+#include <cub/device/device_select.cuh>
 #include <cub/device/device_transform.cuh>
 #include <cub/version.cuh>
 #include <thrust/iterator/counting_iterator.h>
@@ -15,7 +19,7 @@ struct Call {
     void *scratch, *a, *b, *out;
     cudaStream_t stream;
     size_t scratch_bytes;
-    int n, bins;
+    int n, outputs;  // The elements of the first input, and of the result.
     float alpha;
 };
 
@@ -65,6 +69,43 @@ struct KeepLast {
     }
 };
 
+struct Positive {
+    __host__ __device__ bool operator()(float x) const { return x > 0; }
+};
+
+struct RowStart {
+    int width;
+    __host__ __device__ int operator()(int row) const { return row * width; }
+};
+
+template <class T> struct StoreIndex {
+    T *indices;
+    __device__ void operator()(int i) const { indices[i] = i; }
+};
+
+struct Widen {
+    __host__ __device__ int64_t operator()(int32_t i) const { return i; }
+};
+
+// Cuts arrays from the front of a call's scratch space, and leaves the rest to CUB.
+struct Scratch {
+    Call *c;
+    size_t used = 0;
+
+    template <class T> T *take(size_t count) {
+        T *const front = c->scratch ? (T *)((char *)c->scratch + used) : nullptr;
+        used += (count * sizeof(T) + 255) / 256 * 256;
+        return front;
+    }
+
+    template <class F> cudaError_t with_rest(F call) {
+        size_t bytes = c->scratch ? c->scratch_bytes - used : 0;
+        const cudaError_t status = call(take<char>(0), bytes);
+        if (!c->scratch) c->scratch_bytes = used + bytes;
+        return status;
+    }
+};
+
 template <class F> auto tabulate(F f) { return thrust::make_transform_iterator(thrust::counting_iterator<int>(0), f); }
 
 template <class T, class Out> cudaError_t scan_affine(Call *c, Out out) {
@@ -82,7 +123,25 @@ template <class T> cudaError_t cumsum(Call *c) {
 
 template <class T> cudaError_t histogram(Call *c) {
     return cub::DeviceHistogram::HistogramEven(
-        c->scratch, c->scratch_bytes, (T *)c->a, (int *)c->out, c->bins + 1, 0, c->bins, c->n, c->stream);
+        c->scratch, c->scratch_bytes, (T *)c->a, (int *)c->out, c->outputs + 1, 0, c->outputs, c->n, c->stream);
+}
+
+template <class Offsets> cudaError_t sum_segments(Call *c, const float *x, Offsets offsets) {
+    return cub::DeviceSegmentedReduce::Sum(
+        c->scratch, c->scratch_bytes, x, (float *)c->out, c->outputs, offsets, offsets + 1, c->stream);
+}
+
+template <class Index> cudaError_t sort_indices(Scratch &scratch, Index *order) {
+    Call *const c = scratch.c;
+    float *const keys = scratch.take<float>(c->n);
+    Index *const indices = scratch.take<Index>(c->n);
+    if (c->scratch) {
+        if (const cudaError_t status = cub::DeviceFor::Bulk(c->n, StoreIndex<Index>{indices}, c->stream)) return status;
+    }
+    return scratch.with_rest([&](void *rest, size_t &bytes) {
+        return cub::DeviceRadixSort::SortPairs(
+            rest, bytes, (const float *)c->a, keys, (const Index *)indices, order, c->n, 0, 32, c->stream);
+    });
 }
 
 }  // namespace peer
@@ -123,4 +182,42 @@ cudaError_t recurrence(Call *c) {
 cudaError_t histogram_uint8(Call *c) { return histogram<uint8_t>(c); }
 
 cudaError_t histogram_int32(Call *c) { return histogram<int32_t>(c); }
+
+// Like every other form, it ends with the result's length on the host.
+cudaError_t select_if(Call *c) {
+    Scratch scratch{c};
+    int *const count = scratch.take<int>(1);
+    cudaError_t status = scratch.with_rest([&](void *rest, size_t &bytes) {
+        return cub::DeviceSelect::If(
+            rest, bytes, (const float *)c->a, (float *)c->out, count, c->n, Positive{}, c->stream);
+    });
+    if (status || !c->scratch) return status;
+    int kept = -1;
+    if ((status = cudaMemcpyAsync(&kept, count, sizeof kept, cudaMemcpyDeviceToHost, c->stream))) return status;
+    if ((status = cudaStreamSynchronize(c->stream))) return status;
+    return kept == c->outputs ? cudaSuccess : cudaErrorInvalidValue;
+}
+
+cudaError_t radix_sort(Call *c) {
+    return cub::DeviceRadixSort::SortKeys(
+        c->scratch, c->scratch_bytes, (const float *)c->a, (float *)c->out, c->n, 0, 32, c->stream);
+}
+
+cudaError_t pairs_int64(Call *c) {
+    Scratch scratch{c};
+    return sort_indices(scratch, (int64_t *)c->out);
+}
+
+// Narrow indices move fewer bytes in each pass, and are widened at the end.
+cudaError_t pairs_int32(Call *c) {
+    Scratch scratch{c};
+    int32_t *const order = scratch.take<int32_t>(c->n);
+    const cudaError_t status = sort_indices(scratch, order);
+    if (status || !c->scratch) return status;
+    return cub::DeviceTransform::Transform((const int32_t *)order, (int64_t *)c->out, c->n, Widen{}, c->stream);
+}
+
+cudaError_t segments(Call *c) { return sum_segments(c, (const float *)c->b, (const int *)c->a); }
+
+cudaError_t rows(Call *c) { return sum_segments(c, (const float *)c->a, tabulate(RowStart{c->n / c->outputs})); }
 }

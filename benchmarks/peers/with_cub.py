@@ -24,7 +24,7 @@ class _Call(ctypes.Structure):
         *((name, ctypes.c_void_p) for name in ("scratch", "a", "b", "out", "stream")),
         ("scratch_bytes", ctypes.c_size_t),
         ("n", ctypes.c_int),
-        ("bins", ctypes.c_int),
+        ("outputs", ctypes.c_int),
         ("alpha", ctypes.c_float),
     )
 
@@ -70,7 +70,7 @@ class Library(Peer):
     def _form(self, entry: Callable[[object], int], problem: Problem) -> Callable[..., DeviceArray]:
         # The result starts as garbage, so that an element that CUB does not write cannot pass the check.
         out = self.put(np.full(problem.answers[0].shape, -12345, problem.workload.dtype))
-        call = _Call(out=out.address, stream=self.stream, n=problem.size, bins=problem.answers[0].size)
+        call = _Call(out=out.address, stream=self.stream, n=problem.inputs[0].size, outputs=problem.answers[0].size)
         call.alpha, pointer = ALPHA, ctypes.byref(call)
 
         def enter() -> None:

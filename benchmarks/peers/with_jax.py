@@ -8,7 +8,7 @@ import numpy as np
 
 from benchmarks.peers import Peer
 from benchmarks.problem import Problem
-from benchmarks.workloads.base import Array, Forms, Values
+from benchmarks.workloads.base import Array, Forms, Values, compiled
 from soac.runtime import Device
 
 
@@ -38,8 +38,8 @@ class Library(Peer):
 
     def forms(self, problem: Problem) -> Forms:
         if self.gpu:
-            return {name: jax.jit(form) for name, form in problem.workload.jax_on_gpu().items()}
-        return {name: _blocking(jax.jit(form)) for name, form in problem.workload.jax().items()}
+            return compiled(problem.workload.jax_on_gpu(), jax.jit)
+        return compiled(problem.workload.jax(), lambda form: _blocking(jax.jit(form)))
 
     def wait(self, result: Array) -> None:
         if self.gpu:

@@ -45,7 +45,7 @@ class Reusing(Serial):
 
     def forms(self, problem: Problem) -> Forms:
         def reusing(form: Filling) -> Callable[..., object]:
-            loop, results = form.loop, form.allocate(problem.inputs[0])
+            loop, results = form.loop, form.allocate(*problem.inputs)
             return lambda *inputs: loop(*inputs, *results)
 
         kinds = {"serial": problem.workload.numba_serial(), "parallel": problem.workload.numba_parallel()}

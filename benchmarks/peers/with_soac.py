@@ -5,7 +5,7 @@ import numpy as np
 import soac
 from benchmarks.peers import Peer
 from benchmarks.problem import Problem
-from benchmarks.workloads.base import Array, Forms, Values
+from benchmarks.workloads.base import Array, Forms, Values, compiled
 from soac.runtime import Device
 
 
@@ -24,7 +24,7 @@ class Library(Peer):
 
     def forms(self, problem: Problem) -> Forms:
         device = None if self.gpu else "cpu"
-        return {name: soac.jit(form, device=device) for name, form in problem.workload.soac().items()}
+        return compiled(problem.workload.soac(), lambda form: soac.jit(form, device=device))
 
     def wait(self, result: Array) -> None:
         if self.gpu:

@@ -7,7 +7,7 @@ import torch
 
 from benchmarks.peers import Peer
 from benchmarks.problem import Problem
-from benchmarks.workloads.base import Array, Forms, Values
+from benchmarks.workloads.base import Array, Forms, Values, compiled
 from benchmarks.workloads.loops import THREADS
 from soac.runtime import Device
 
@@ -47,4 +47,4 @@ class Compiled(Eager):
         # Or each call would first try the guards of other sizes.
         torch.compiler.reset()
         forms = problem.workload.torch_compile_on_gpu() if self.gpu else problem.workload.torch_compile()
-        return {name: torch.compile(form, fullgraph=True, dynamic=False) for name, form in forms.items()}
+        return compiled(forms, lambda form: torch.compile(form, fullgraph=True, dynamic=False))

@@ -2,6 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from enum import Enum
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -9,12 +11,41 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 Values: TypeAlias = NDArray[Any]
-Kind: TypeAlias = Literal["map", "reduce", "scan", "histogram", "call"]
+Kind: TypeAlias = Literal["map", "reduce", "scan", "histogram", "nest", "call"]
 Array: TypeAlias = Any
 """An array or a scalar of whichever library runs the form."""
 
 Forms: TypeAlias = Mapping[str, Callable[..., Any]]
 """Ways to write one program, by name. Each takes the inputs and returns a new result, or a tuple of them."""
+
+
+class Group(Enum):
+    """The workloads that share a table and a geometric mean."""
+
+    EXAMPLES = "the examples"
+    NESTED = "the nested and irregular primitives"
+    FLAT = "the flat primitives"
+
+
+@dataclass(frozen=True, slots=True)
+class Staged:
+    """A form with plain Python around `kernel`, which is the part that a peer compiles."""
+
+    kernel: Callable[..., Any]
+    prepare: Callable[..., tuple[Array, ...]] = lambda *inputs: inputs
+    """Puts the inputs into the library's own format, such as its sparse matrix. That is not timed."""
+    drive: Callable[..., Any] = lambda kernel, *inputs: kernel(*inputs)
+    """Takes the kernel and the prepared inputs, and gives the result."""
+
+    def __call__(self, *inputs: Array) -> object:
+        return self.drive(self.kernel, *self.prepare(*inputs))
+
+
+def compiled(forms: Forms, compiler: Callable[[Callable[..., Any]], Callable[..., Any]]) -> Forms:
+    return {
+        name: replace(form, kernel=compiler(form.kernel)) if isinstance(form, Staged) else compiler(form)
+        for name, form in forms.items()
+    }
 
 
 class Workload(ABC):
@@ -26,11 +57,16 @@ class Workload(ABC):
 
     name: str
     kind: Kind
+    group = Group.FLAT
+    stretches = 16
+    """The inputs are drawn in this many parts at once, and joined."""
     devices: tuple[Literal["cpu", "gpu"], ...] = ("cpu", "gpu")
     dtype: type[np.generic] = np.float32
     """Of the results."""
     tolerance = 0.0
     """The largest error in a result may be this much of its largest right value."""
+    strays = 0.0
+    """The share of a result's elements that may be wrong, where rounding errors grow without bound."""
     memory_bound = False
     """Whether it computes so little that a CPU should run it at the speed of a copy."""
     grown = False
@@ -48,16 +84,23 @@ class Workload(ABC):
 
     @abstractmethod
     def draw(self, rng: Generator, n: int) -> tuple[Values, ...]:
-        """One of the sixteen stretches that make up the inputs."""
+        """One stretch of the inputs."""
 
     @abstractmethod
     def reference(self, *inputs: Values) -> object:
         """The right result: exact, or in double precision."""
 
+    def allowed_error(self, answer: Values) -> Values | float:
+        """For all elements of a result, or for each."""
+        return self.tolerance * max(float(answer.max(initial=0)), -float(answer.min(initial=0)))
+
     @abstractmethod
     def soac(self) -> Forms: ...
 
     def numpy(self) -> Forms:
+        return {}
+
+    def scipy(self) -> Forms:
         return {}
 
     def numexpr(self) -> Forms:
@@ -87,6 +130,29 @@ class Workload(ABC):
 
     def torch_compile_on_gpu(self) -> Forms:
         return self.torch_compile()
+
+
+class Nested(Workload):
+    """A workload with matrices, segments or graphs for inputs, whose shapes it derives from the size.
+
+    Each size costs the peers long compilations, so it runs only at the largest.
+    """
+
+    kind, group, stretches = "nest", Group.NESTED, 1
+
+    def sizes(self, asked: tuple[int, ...]) -> tuple[int, ...]:
+        return (max(asked),)
+
+
+class Example(Nested):
+    """A workload whose form for soac is a function in examples/, as it stands there."""
+
+    group = Group.EXAMPLES
+
+
+def given(form: Callable[..., Any], *more: object) -> Staged:
+    """A form that takes some numbers after the inputs, as arguments and not as constants."""
+    return Staged(form, lambda *inputs: (*inputs, *more))
 
 
 def parts_of(result: object) -> tuple[Array, ...]:

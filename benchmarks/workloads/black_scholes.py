@@ -10,7 +10,7 @@ from numba import prange
 from numpy.random import Generator
 
 from benchmarks.workloads.base import Array, Forms, Values, Workload
-from benchmarks.workloads.loops import Filling, parallel, serial
+from benchmarks.workloads.loops import Filling, f32, parallel, serial
 
 RATE, VOLATILITY = 0.02, 0.3
 DRIFT = RATE + VOLATILITY**2 / 2
@@ -20,7 +20,6 @@ B1, B2, B3, B4, B5 = (
     b / math.sqrt(2 * math.pi) for b in (0.31938153, -0.356563782, 1.781477937, -1.821255978, 1.330274429)
 )
 _BLOCK = 1 << 14
-f32 = np.float32
 
 
 def by_polynomial(xp: ModuleType, d: Array) -> Array:
@@ -76,6 +75,10 @@ def _loop(spot: Values, strike: Values, years: Values, call: Values, put: Values
     return call, put
 
 
+def _two_results(*inputs: Values) -> tuple[Values, ...]:
+    return np.empty_like(inputs[0]), np.empty_like(inputs[0])
+
+
 _serial_loop, _parallel_loop = serial(_loop), parallel(_loop)
 
 
@@ -119,10 +122,10 @@ class BlackScholes(Workload):
         return {"staged": staged}
 
     def numba_serial(self) -> Forms:
-        return {"loop": Filling(_serial_loop, results=2)}
+        return {"loop": Filling(_serial_loop, _two_results)}
 
     def numba_parallel(self) -> Forms:
-        return {"loop": Filling(_parallel_loop, results=2)}
+        return {"loop": Filling(_parallel_loop, _two_results)}
 
     def jax(self) -> Forms:
         import jax

@@ -10,12 +10,14 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 
-from benchmarks.workloads.base import Values
+from benchmarks.workloads.base import Array, Values
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 THREADS: int = numba.config.NUMBA_DEFAULT_NUM_THREADS
 """How many every library gets: one for each CPU that this process may run on."""
+
+f32 = np.float32
 
 
 def serial(function: Function) -> Function:
@@ -32,20 +34,33 @@ def bounds(n: int, part: int, parts: int) -> tuple[int, int]:
     return n * part // parts, n * (part + 1) // parts
 
 
+@serial
+def exp(x: Array) -> Array:
+    """Of a float32 up to 88, within a few ulp. A loop that calls the C library's is not vectorised; with this it is."""
+    x = max(x, f32(-87))
+    whole = np.floor(x * f32(1.442695) + f32(0.5))
+    r = x - whole * f32(0.6931472)
+    tail = f32(1 / 6) + r * (f32(1 / 24) + r * (f32(1 / 120) + r * f32(1 / 720)))
+    power_of_two = np.int32((np.int32(whole) + 127) << 23).view(f32)
+    return (f32(1) + r * (f32(1) + r * (f32(0.5) + r * tail))) * power_of_two
+
+
+def _like_the_first(*inputs: Values) -> tuple[Values, ...]:
+    return (np.empty_like(inputs[0]),)
+
+
 @dataclass(frozen=True, slots=True)
 class Filling:
-    """A loop that takes its inputs, then arrays like the first to fill and return.
+    """A loop that takes its inputs, then the arrays that `allocate` makes for them, which it fills and returns.
 
     They come from NumPy, which asks for huge pages. Those that Numba allocates take much longer to touch.
     """
 
     loop: Callable[..., object]
-    results: int = 1
+    allocate: Callable[..., tuple[Values, ...]] = _like_the_first
 
     def __call__(self, *inputs: Values) -> object:
-        if self.results == 1:
+        # The shortest way, since the cost of a warm call is measured through here.
+        if self.allocate is _like_the_first:
             return self.loop(*inputs, np.empty_like(inputs[0]))
-        return self.loop(*inputs, *self.allocate(inputs[0]))
-
-    def allocate(self, like: Values) -> list[Values]:
-        return [np.empty_like(like) for _ in range(self.results)]
+        return self.loop(*inputs, *self.allocate(*inputs))

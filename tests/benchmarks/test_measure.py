@@ -4,6 +4,7 @@ from benchmarks.measure import measure
 from benchmarks.peers import JAX, NUMEXPR, NUMPY, SOAC, TORCH_EAGER, Column, Peer, Roll
 from benchmarks.problem import Problem
 from benchmarks.report import failures, why_no_time
+from benchmarks.workloads.base import Staged, compiled
 from benchmarks.workloads.sums import Dot
 
 
@@ -53,6 +54,19 @@ def test_only_a_peer_far_behind_the_best_gets_fewer_samples():
     clock = Scripted(ours=9, best=1, near=1.4, far=2)
     measure(Problem.draw(Dot(), 100), peers, clock, 7)
     assert [clock.order.count(form) for form in clock.seconds] == [7, 7, 7, 3]
+
+
+def test_a_staged_form_is_prepared_once_and_only_its_kernel_is_compiled():
+    events = []
+
+    def noting(event, function):
+        return lambda *arguments: events.append(event) or function(*arguments)
+
+    staged = Staged(np.multiply, noting("prepare", lambda x, y: (-x, -y)), lambda kernel, x, y: kernel(x, y).sum())
+    forms = compiled({"staged": staged}, lambda kernel: noting("compiled", kernel))
+    row = measure(Problem.draw(Dot(), 100), {NUMPY: Given(**forms)}, Scripted(staged=1), 3)
+    assert not row.errors
+    assert events == ["prepare", "compiled", "compiled"]
 
 
 def test_a_library_that_does_not_import_is_absent():

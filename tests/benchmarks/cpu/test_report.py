@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import pytest
 from click.testing import CliRunner
 
@@ -37,8 +39,24 @@ def test_leads_are_over_the_best_peer_at_the_target_size():
         large = [row(name, {SOAC: 1, JAX: x, **others}) for name, x in zip(("dot", "saxpy"), leads, strict=True)]
         return *large, row("dot", {SOAC: 100, JAX: 1}, size=1000)
 
-    assert [met("geometric mean", *rows(1, x)) for x in (2.26, 2.24)] == [True, False]
-    assert [met("none below", *rows(9, x)) for x in (0.91, 0.89)] == [True, False]
+    assert [met("flat primitives", *rows(1, x)) for x in (2.26, 2.24)] == [True, False]
+    assert [met("is below", *rows(9, x)) for x in (0.91, 0.89)] == [True, False]
+
+
+def test_each_group_has_a_mean_and_a_table_of_its_own():
+    leads = {"bfs": 1, "lexer": 4, "sort": 1.2, "dot": 9}
+    rows = [row(name, {SOAC: 1, JAX: x}) for name, x in leads.items()]
+    assert [met(words, *rows) for words in ("the examples", "irregular", "flat primitives")] == [True, False, True]
+    tables = [part for part in render(results(*rows)).split("## ") if "per call" in part]
+    named = [[name for name in leads if f"| {name} |" in part] for part in tables]
+    assert named == [["bfs", "lexer"], ["sort"], ["dot"]]
+
+
+def test_a_peer_with_no_form_in_a_table_is_named_above_it():
+    roll = Roll((SOAC, NUMPY, JAX), {column: SimpleNamespace(version="1") for column in (SOAC, NUMPY, JAX)})
+    report = render(Results("test CPU", 2, roll, [row("lexer", {SOAC: 1, JAX: 2})]))
+    assert "No form for any: NumPy." in report
+    assert "| workload | soac | ratio | best peer | JAX |" in report
 
 
 def test_only_memory_bound_workloads_are_held_against_the_copy():
@@ -77,14 +95,14 @@ def test_growth_and_temporaries_have_limits():
 def test_no_target_is_met_without_all_its_figures():
     assert {verdict.met for verdict in verdicts(results())} == {None}
     rows = row("dot", {SOAC: 1, JAX: 9}), row("saxpy", {JAX: 9})
-    assert [met(words, *rows) for words in ("geometric mean", "none below", "copy's rate")] == [None] * 3
+    assert [met(words, *rows) for words in ("flat primitives", "is below", "copy's rate")] == [None] * 3
 
 
 def test_the_report_names_the_best_peer_and_keeps_the_reused_buffer_apart():
     saxpy = row("saxpy", {SOAC: 0.01, NUMPY: 0.09, JAX: 0.04, NUMBA_REUSING: 0.0025})
     report = render(results(saxpy, row("dot", {SOAC: 0.01, NUMPY: 0.01})))
-    assert "| saxpy | 10.0 ±0% | **4.00x** | JAX, form | 90.0 | - | - | - | 40.0 ±0% | - | - | 2.50 |" in report
-    assert "| geometric mean |  | **2.00x** |  | 3.00x | - | - | - | 4.00x | - | - | 0.25x |" in report
+    assert "| saxpy | 10.0 ±0% | **4.00x** | JAX, form | 90.0 | - | - | - | - | 40.0 ±0% | - | - | 2.50 |" in report
+    assert "| geometric mean |  | **2.00x** |  | 3.00x | - | - | - | - | 4.00x | - | - | 0.25x |" in report
     assert "The worst ratio is 1.00x, for dot." in report
     assert "the geometric mean would be 0.50x" in report
     assert "A partial run" in report
@@ -112,7 +130,7 @@ def test_only_a_full_run_is_published():
 
 def test_a_run_fails_only_if_soac_is_wrong(tmp_path, monkeypatch):
     def run():
-        options = "cpu -w dot --size 1001 --rounds 3 -x numba -x numexpr -x jax -x torch"
+        options = "cpu -w dot --size 1001 --rounds 3 -x numba -x scipy -x numexpr -x jax -x torch"
         status = CliRunner().invoke(main, options, env={"OUT": str(tmp_path)}).exit_code
         return status, "wrong result" in (tmp_path / "cpu.md").read_text(encoding="utf-8")
 

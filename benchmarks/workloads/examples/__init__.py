@@ -1,0 +1,1 @@
+"""The programs in examples/, one workload for each."""

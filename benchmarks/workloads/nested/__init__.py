@@ -1,0 +1,1 @@
+"""The nested and irregular primitives: filters, sorts, segments and matrices."""
