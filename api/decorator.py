@@ -202,7 +202,7 @@ def jit(function: Any = None, /, signature: str | None = None, **options: Unpack
     signature: the types of the arguments, such as `"f32[n], f32[n,m], i64"`. With it, `lower()` needs no data.
     device: where to run, unless the arguments lie on a device already.
     static_argnames: arguments whose numbers are constants, so that each value has a compilation of its own.
-    deterministic: give the same bits on every run, or refuse to compile.
+    deterministic: give the same bits on every run, on one device and configuration.
     bounds_check: if false, an index out of bounds is undefined rather than an `IndexError`.
     tuning (provisional): values for the thresholds that choose among the versions of a kernel, by name.
     target, processor, passes (provisional): a `soac.codegen.Target` or `Processor` in place of the device's own,
