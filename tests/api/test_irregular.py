@@ -23,7 +23,8 @@ def offsets_of(lengths):
     return np.append(0, np.cumsum(lengths, dtype=np.int64))
 
 
-def test_filter_and_partition_keep_the_order_of_tuples_and_rows(device, rng):
+@pytest.mark.usefixtures("judge")
+def test_filter_and_partition_keep_the_order_of_tuples_and_rows(rng):
     split = soac.jit(lambda xs: soac.partition(lambda p: p.key % 3, xs))
     for n in 0, 1, 33, 257:
         keys, rows = rng.integers(0, 9, n, np.int8), rng.random((n, 3))
@@ -44,7 +45,8 @@ def test_predicates_keys_and_sizes_may_hold_combinators(rng):
 
 
 @pytest.mark.parametrize("descending", [False, True])
-def test_a_sort_is_stable_with_nan_largest_and_the_zeros_equal(device, rng, descending):
+@pytest.mark.usefixtures("judge")
+def test_a_sort_is_stable_with_nan_largest_and_the_zeros_equal(rng, descending):
     both = soac.jit(lambda x: (soac.sort(x, descending=descending), soac.argsort(x, descending=descending)))
     for n in 0, 1, 300:
         keys = rng.choice(AWKWARD, n).astype(np.float32)
@@ -76,7 +78,8 @@ def test_a_sort_of_keys_alone_moves_nothing_else():
     assert [(type(stm.exp), len(stm.targets)) for stm in stms] == [(Sort, 1)]
 
 
-def test_segments_are_folded_in_order_from_the_neutral_element(device, rng):
+@pytest.mark.usefixtures("judge")
+def test_segments_are_folded_in_order_from_the_neutral_element(rng):
     @soac.jit
     def folds(offsets, flags, xs):
         return soac.segmented_reduce(last, 0, offsets, xs), soac.segmented_scan(last, 0, flags, xs)
@@ -146,7 +149,8 @@ def test_expand_refuses_more_elements_than_it_can_number():
         soac.expand(lambda row: 1, lambda row, k: k, np.zeros((2**32 + 1, 0), np.int8))
 
 
-def test_an_accumulator_takes_updates_in_loops_and_branches(device):
+@pytest.mark.usefixtures("judge")
+def test_an_accumulator_takes_updates_in_loops_and_branches():
     def mark(acc, i, reach):
         for j in range(-1, reach):
             if j != 1:

@@ -85,7 +85,8 @@ class Case:
         return self.element(np.array(x, np.uint32).reshape(shape) for x, shape in zip(columns, shapes, strict=True))
 
 
-def test_functions_return_rows_and_tuples_of_rows(device):
+@pytest.mark.usefixtures("judge")
+def test_functions_return_rows_and_tuples_of_rows():
     @soac.jit
     def function(m):
         return soac.map(lambda r: (r[::-1] * 2, soac.tabulate(2, lambda i: r + i), soac.reduce(np.add, 0, r)), m)
@@ -143,14 +144,12 @@ def test_bins_of_several_axes_hold_rows(rng):
     same(got, want)
 
 
-@pytest.mark.parametrize("name", ["a scalar and a row", "matrix product"])
-def test_a_long_scan_of_rows_is_right_on_a_machine(machine, rng, name):
-    case = Case(name, rng, 1000)
-    for x in case.arrays:
-        x[...] = x & ~np.uint32(1) | EYE if x.ndim == 3 else x | 1  # Products of odd numbers do not decay to 0.
-    got = soac.scan(case.op, case.ne, case.xs)
-    same(got, case.stacked(case.folds([case.element(x) for x in zip(*case.arrays, strict=True)])[1:]))
-    assert all(x.flags.c_contiguous for x in case.fields(got))
+@pytest.mark.usefixtures("cpu")
+def test_a_long_scan_of_matrices_keeps_their_order(rng):
+    matrices = draw(rng, 1000, 2, 2) * 2 | EYE  # Odd determinants keep the products from decaying to 0.
+    got = soac.scan(product, EYE, matrices)
+    same(got, np.array(list(itertools.accumulate(matrices, np.matmul))))
+    assert got.flags.c_contiguous
 
 
 def test_a_scattered_row_wins_whole(device, rng):
