@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from soac.ir.nodes import Apply, Cast, Give, Index, Loop, Map, Put, Soac, Stm
 from soac.ir.traverse import walk
-from soac.ir.types import element_of
+from soac.ir.types import Const, element_of
 
 _SIMPLE = {
     *("add", "subtract", "multiply", "negative", "absolute", "maximum", "minimum", "fmax", "fmin", "select"),
@@ -36,6 +36,8 @@ def _price(stm: Stm) -> int:
     match stm.exp:
         case Apply("absolute", (x,)) if element_of(x).kind == "c":
             return _DEAR
+        case Apply("floor_divide" | "remainder", (x, Const(by))) if element_of(x).kind in "iu" and by > 0:
+            return 1 if by.bit_count() == 1 else _DEAR
         case Apply(op):
             return 1 if op in _SIMPLE else _DEAR
         case Cast() | Index() | Give():

@@ -12,6 +12,7 @@ from soac.compiler.cost import cost, is_worth_keeping
 from soac.compiler.dead_code import remove_dead_code
 from soac.compiler.loop_state import may_be_fixed, twins
 from soac.compiler.ranges import ZERO, Ranges
+from soac.compiler.rewrites import copied, simpler_combinator
 from soac.compiler.rules import RULES
 from soac.compiler.sharing import nameless
 from soac.ir.builder import Builder
@@ -29,7 +30,6 @@ from soac.ir.nodes import (
     Map,
     Program,
     Put,
-    Reduce,
     Scan,
     Soac,
     Sort,
@@ -153,12 +153,15 @@ class _Simplifier(Rewriter):
             self.keep(stm, Assert(condition, exp.failure, tuple(map(self.atom, exp.values))))
 
     def _combinator(self, stm: Stm, old: Soac) -> None:
-        if isinstance(old, Filter) and len(stm.targets) == 1:
-            old = _count(old, self.builder)
         for index in indices(old):
             self.extents.update(zip(index, map(self.atom, old.shape), strict=True))
         exp = rebuild(old, self.atom, self.function)
-        if (source := _copied(exp)) and self.sizes.same(shape_of(source), [self.atom(size) for size in old.shape]):
+        assert isinstance(exp, Soac)
+        self.builder.location = stm.location
+        if simpler := simpler_combinator(exp, self.ranges, self.builder):
+            self._combinator(stm, simpler)
+            return
+        if (source := copied(exp)) and self.sizes.same(shape_of(source), exp.shape):
             self.alias(stm.targets, [source])
             return
         self._share(stm, exp)
@@ -245,20 +248,6 @@ class _Simplifier(Rewriter):
                 go_on, *state = self.splice(exp.body.body)
             changed = {j for j in fixed if state[j] != self.atom(exp.initial[j])}
         return Lambda(tuple(params), Body(tuple(stms), (go_on, *(state[j] for j in kept)))), changed
-
-
-def _copied(exp: Exp) -> Var | None:
-    """The array whose elements a map gives as they are."""
-    match exp:
-        case Map(_, Lambda(index, Body((Stm(element, Index(source, at)),), results))):
-            return source if at == index and results == element else None
-    return None
-
-
-def _count(exp: Filter, builder: Builder) -> Reduce:
-    """A filter that gives only how many it keeps, as a sum."""
-    body = builder.indexed(1, lambda i: [builder.cast(Rewriter(builder).call(exp.body, [i])[0], I64)])
-    return Reduce(exp.shape, body, builder.monoid([ZERO], lambda a, b: [builder.apply("add", a, b)], commutative=True))
 
 
 def _can_speculate(exp: If) -> bool:

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from compare import same
 from outlines import optimised, outline
 
 import soac
@@ -101,3 +102,23 @@ def test_parallel_work_is_not_given_to_a_sequential_loop():
 
     assert outline(f, "f32[n]") == "map loop"
     assert outline(lambda a: soac.map(f, a), "f32[n,m]") == "map(loop)"
+
+
+def test_a_stencil_is_one_map_and_a_short_slice_is_written_in_place(machine, rng):
+    def relax(u, steps):
+        u = u.copy()
+        for _ in range(steps):
+            u[1:-1, 1:] = u[:-2, 1:] - u[2:, :-1]
+        return u
+
+    def mark(x, k):
+        y = x + 1
+        y[:k] = 0
+        return y
+
+    assert outline(relax, "i64[n,m], i64") == "loop(map2)"
+    assert outline(mark, "i64[n], i64") == "map scatter"
+    compiled = soac.jit(relax)
+    for shape in (0, 3), (1, 1), (2, 5), (3, 2), (19, 70):
+        u = rng.integers(0, 99, shape)
+        same(compiled(u, 3), relax(u, 3))
