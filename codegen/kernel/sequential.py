@@ -13,7 +13,7 @@ from soac.codegen.kernel.places import Place, flat_offset, product, row_at
 from soac.codegen.kernel.scratch import growing, kernel_alloc, known_count
 from soac.codegen.values import Value, split
 from soac.ir.nodes import Accumulate, Apply, Filter, Hist, Loop, Map, Monoid, Reduce, Scan, Soac, Stm, Update
-from soac.ir.traverse import contains, free_vars
+from soac.ir.traverse import contains, free_vars, lambdas
 from soac.ir.types import F16, I64, U64, Atom, Const, Scalar, element_of, shape_of
 
 if TYPE_CHECKING:
@@ -67,7 +67,8 @@ def _space(thread: Thread, exp: Soac) -> Iterator[tuple[list[Value], Exp]]:
                 index = [loops.enter_context(k.unrolled(0, count))]
             case _:
                 index = [loops.enter_context(k.count(0, thread.extent(size), hint=i.name)) for i, size in axes]
-        if contains(exp.body.body.stms, Soac):
+        # Just outside an innermost loop, this would cost a tenth of the time.
+        if any(contains(inner.body.stms, Soac) for stm in exp.body.body.stms for inner in lambdas(stm.exp)):
             k.stay_responsive()
         yield [(i,) for i in index], flat_offset(index, thread.all(exp.shape))
 

@@ -7,10 +7,13 @@ from functools import reduce
 from operator import mul
 
 from soac.codegen.cpu.schedules.rows import carry, unflatten
+from soac.codegen.cpu.schedules.sizing import share_of
 from soac.codegen.cpu.task import Task
 from soac.codegen.host.env import Host
 from soac.codegen.host.size import Size
 from soac.codegen.imp import Exp, smaller
+
+_PLENTY, _MOST_GROWTH = 1024, 8
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,6 +28,11 @@ class Grid:
         sides = [host.let(x, "side") for x in sides]
         counts = [host.let(x, "blocks") for x in map(Size.ceil_div, extents, sides)]
         return Grid(extents, sides, counts, host.let(reduce(mul, counts), "blocks"))
+
+    def share(self, host: Host, work: Size) -> Size:
+        """How many blocks of so much work make a task. Where there are plenty, tasks grow."""
+        least = share_of(work)
+        return host.let((self.count // _PLENTY).at_least(least).at_most(least * _MOST_GROWTH), "each")
 
     @contextmanager
     def blocks(self, k: Task, each: Size) -> Iterator[tuple[list[Exp], list[Exp]]]:

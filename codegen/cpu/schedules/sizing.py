@@ -47,7 +47,7 @@ def task_length(functions: Sequence[Lambda]) -> int:
 
 def share_of(work: Size) -> Size:
     """How many things that take so much work each make a task."""
-    return (Size(TASK_COST) // (work + _OVERHEAD)).at_least(1)
+    return (Size(TASK_COST) // (work.at_least(0) + _OVERHEAD)).at_least(1)
 
 
 def fitting(nbytes: int, types: Sequence[Scalar], least: int) -> int:

@@ -37,9 +37,8 @@ def schedule_nest(host: CpuHost, exp: Map, results: Sequence[Stored], location: 
         versions += tiled_versions(host, segmented, results, location)
         if len(segmented.fold.shape) == 1 and is_swept(host, segmented.fold):
             filled = Size(1) <= host.count(segmented.fold.shape)
-            versions.append(
-                Version("groups", partial(schedule_pieces, host, segmented, results, location), long, filled)
-            )
+            in_pieces = partial(schedule_pieces, host, segmented, results, location)
+            versions.append(Version("groups", in_pieces, long, filled))
 
     # Each register is a chain of operations that does not wait for the others. But more lanes need more cache.
     wide, narrow = (lanes_for(host, [exp.body], most) for most in (registers_for(host, exp.body), 1))

@@ -13,7 +13,6 @@ from soac.codegen.cpu.lanes import LANE
 from soac.codegen.cpu.schedules.grid import Grid
 from soac.codegen.cpu.schedules.nests.rows_read import RowsRead
 from soac.codegen.cpu.schedules.nests.staging import Stages, in_lane
-from soac.codegen.cpu.schedules.sizing import share_of
 from soac.codegen.cpu.schedules.sweep import apart, whole_or_masked
 from soac.codegen.cpu.schedules.unrolling import unrolled
 from soac.codegen.cpu.task import CpuHost, Task, tasks
@@ -34,7 +33,7 @@ def schedule_across(
     """The lanes lie along `axis`."""
     exp, extents = unrolled(host, exp), [Size(host.term(x)) for x in exp.shape]
     grid = Grid.of(host, extents, [Size(lanes if j == axis else 1) for j in range(len(extents))])
-    each = host.let(share_of(work(host, exp.body.body.stms) * lanes), "each")
+    each = grid.share(host, work(host, exp.body.body.stms) * lanes)
     with (
         tasks(host, "nest_thread", grid.count.ceil_div(each), lanes, "Take a row in each lane.", location) as k,
         grid.blocks(k, each) as (corner, sides),

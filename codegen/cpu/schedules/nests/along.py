@@ -19,7 +19,7 @@ from soac.codegen.cpu.schedules.nests.lookahead import Lookahead
 from soac.codegen.cpu.schedules.nests.prices import Prices, is_swept
 from soac.codegen.cpu.schedules.rows import outer_axes
 from soac.codegen.cpu.schedules.scanners import Doubling
-from soac.codegen.cpu.schedules.sizing import lanes_for, registers_for, share_of
+from soac.codegen.cpu.schedules.sizing import lanes_for, registers_for
 from soac.codegen.cpu.schedules.sweep import apart, sweep
 from soac.codegen.cpu.schedules.traffic import store
 from soac.codegen.cpu.task import CpuHost, Task, tasks
@@ -49,7 +49,7 @@ def lanes_along(host: CpuHost, exp: Map) -> int:
 def schedule_along(host: CpuHost, exp: Map, results: Sequence[Stored], location: Location | None) -> None:
     extents = [Size(host.term(x)) for x in exp.shape]
     grid = Grid.of(host, extents, [Size(1)] * len(extents))
-    each = host.let(share_of(work(host, exp.body.body.stms)), "each")
+    each = grid.share(host, work(host, exp.body.body.stms))
     with (
         tasks(host, "nest_group", grid.count.ceil_div(each), lanes_along(host, exp), "Sweep each row.", location) as k,
         grid.blocks(k, each) as (index, _),

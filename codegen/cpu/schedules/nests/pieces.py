@@ -53,9 +53,8 @@ def finish_rows(
     scalar = [not shape_of(x) for x in function.body.results]
     body = Body((*nest.before, fold, *nest.after), tuple(compress(function.body.results, scalar)))
     rest = Map(nest.outer.shape, Lambda(function.params, body))
-    schedule_across(
-        host, rest, list(compress(results, scalar)), location, len(rest.shape) - 1, lanes_for(host, [rest.body])
-    )
+    axis, lanes = len(rest.shape) - 1, lanes_for(host, [rest.body])
+    schedule_across(host, rest, list(compress(results, scalar)), location, axis, lanes)
 
 
 def prefix_of(thread: Thread, scan: Scan, total: Callable[[Exp], Value], piece: Exp, pieces: Exp) -> Value:

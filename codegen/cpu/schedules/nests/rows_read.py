@@ -112,9 +112,9 @@ class RowsRead:
         walked = [axis for axis, x in enumerate(read.indices) if not self._is_early(x)]
         counted = self._counted.issuperset(read.indices[axis] for axis in walked)
         walked += [len(read.indices) - 1] * (read.array in self._records and _is_small(read.indices[-1]))
-        if len(moving) != 1 or not walked or moving[0] in walked or self.motion.slope(read.indices[moving[0]]) != _ONE:
+        if not (counted and walked and len(moving) == 1):
             return
-        if not counted:
+        if moving[0] in walked or self.motion.slope(read.indices[moving[0]]) != _ONE:
             return
         if self.motion.stride(read) == _ONE:
             self.columns[read] = walked[-1]

@@ -65,7 +65,8 @@ class Stages:
         fixed = [axis for axis, x in enumerate(row.indices) if x is not None and axis != row.axis]
         inside = reduce(and_, (index[axis].to(U64) < extents[axis].to(U64) for axis in fixed), TRUE)
         start = index[row.axis]
-        if array.strides is None and row.walked == list(range(row.axis + 1, len(index))):
+        # Asking for several arrays at once would stall the loop for as long as it saves.
+        if len(self._found.rows) == 1 and array.strides is None and row.walked == [*range(row.axis + 1, len(index))]:
             following = offset_of(k, array, [x + k.lanes if axis == row.axis else x for axis, x in enumerate(index)])
             self.expect(place(k, array, following)[0], product(self._early.all(row.shape)))
         low, high = k.lets([larger(start, 0), smaller(op("saturating_add", start, count), extents[row.axis])], "edge")

@@ -87,7 +87,7 @@ class TiledLaunches:
         """Open a kernel at the loop over a task's tiles. Each comes with its piece's number, and its range."""
         host, kind, lanes = self._host, f"nest_{self._name}", self._tiling.lanes
         grid = Grid.of(host, [depth, *self._outer], [length, *self._sides])
-        each = host.let(share_of(self._step * length.at_most(depth)), "each")
+        each = grid.share(host, self._step * length.at_most(depth))
         with (
             tasks(host, kind, grid.count.ceil_div(each), lanes, "Fold in tiles.", self._location) as k,
             grid.blocks(k, each) as ((begin, *corner), (size, *sides)),
