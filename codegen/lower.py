@@ -162,7 +162,7 @@ class _Lowering(Generic[H]):
             elif isinstance(exp, Loop):
                 self.scalars.settle(later)
                 self.control.loop(stm, exp)
-            elif isinstance(exp, If) and not is_scalar(stm):
+            elif isinstance(exp, If) and (not is_scalar(stm) or self.scalars.host_can_skip(stm, exp)):
                 self.scalars.settle(later if overwrites else ())
                 self.control.branch(stm, exp)
             else:

@@ -34,6 +34,10 @@ class ScalarCode:
         given = x in self.host.stored and x not in self.host.deferred
         return isinstance(x, Var) and x not in self.host.values and (given or x in self._on_device)
 
+    def host_can_skip(self, stm: Stm, exp: If) -> bool:
+        """Whether a branch only checks data, on a condition that the host knows. Then it may not need a launch."""
+        return not stm.targets and not self.needs_device(exp.condition) and any(map(self.needs_device, free_vars(exp)))
+
     def add(self, stm: Stm) -> None:
         self.host.defer(stm)
         inputs = free_vars(stm.exp)

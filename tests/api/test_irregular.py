@@ -121,7 +121,9 @@ def test_bad_offsets_name_the_line_and_the_values(device):
     for offsets, cause in bad:
         with pytest.raises(ValueError, match=rf"test_irregular.py:{line}: .*{cause}"):
             function(np.array(offsets, np.int64), INTS)
-    same(function(np.array([0, 4]), INTS), np.array([6], np.int32))
+    with soac.profile() as profile:
+        same(function(np.array([0, 4]), INTS), np.array([6], np.int32))
+    assert "scalars" not in [launch.kind for launch in profile.launches]
 
 
 def test_expand_gives_each_element_its_run_or_names_a_bad_size(device):
