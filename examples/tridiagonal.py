@@ -27,6 +27,7 @@ def thomas(lower: Any, diagonal: Any, upper: Any, rhs: Any) -> Any:
 @soac.jit
 def solve(lower: Any, diagonal: Any, upper: Any, rhs: Any) -> Any:
     """Each row of the arguments is one system."""
+    assert lower.shape == diagonal.shape == upper.shape == rhs.shape
     return soac.map(thomas, lower, diagonal, upper, rhs)
 
 
