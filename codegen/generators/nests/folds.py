@@ -73,7 +73,8 @@ def reduce_row(work: Work, exp: Reduce, combine: Combine, outputs: Sequence[Plac
         total.add(subtotal.value[1:], subtotal.value[0])
         sink.flush()
 
-    count, value = k.let(work.stop - work.first, "count"), total.value[1:]
+    count = k.let(work.stop - work.first, "count")
+    value: Value = total.value[1:]
     if not in_order:
         work.confess()
         value = team.lanes.reduce(combine, value, k.let((count - team.wave * share) // work.pace.run, "lanes"))

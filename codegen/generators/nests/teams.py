@@ -80,7 +80,7 @@ class Teams:
             seats = self.abreast * (_THREADS // wave)
             self._launch("team", _THREADS, seats, paces, lambda k: Team.interleaved(k, self.abreast, one_wave=True))
 
-        suits &= self.columns.choose(narrow, short & (nbytes <= threshold(host, "team_shared_bytes", 64 * 1024)))
+        suits &= self.columns.choose(narrow, short & (nbytes <= threshold(host, "team_shared_bytes", 72 * 1024)))
         return Version("team", partial(self._by_layout, in_rows, in_columns), suits, nbytes <= self._room)
 
     def _group(self, suits: Size) -> Version:

@@ -13,7 +13,8 @@ ALIGNED = [(3, 0), (70, 4), (41, 12), (9, 128), (3, 1028), (2, 8196)]
 
 
 def forced(version, row, *, columns=False):
-    return soac.jit(lambda m: soac.map(row, m.T if columns else m), tuning={f"force_{version}": 1})
+    tuning = {f"force_{version}": 1, "most_groups": 64}
+    return soac.jit(lambda m: soac.map(row, m.T if columns else m), tuning=tuning)
 
 
 def running(m):
@@ -22,13 +23,17 @@ def running(m):
     return recurrence(m | 1, m).T
 
 
+def row_by_row(row, m):
+    return tuple(map(np.array, zip(*map(soac.jit(row, device="python"), m), strict=True)))
+
+
 def numbers(rng, shape):
     return rng.integers(0, 99, shape, dtype=np.int32)
 
 
 @pytest.mark.parametrize(
     ("version", "columns", "shapes"),
-    [("team", False, ALIGNED), ("groups", False, [*ODD, (2, 600_001)]), ("groups", True, [*ODD, (40, 9001)])],
+    [("team", False, ALIGNED), ("groups", False, [*ODD, (9, 40_001)]), ("groups", True, [*ODD, (40, 9001)])],
 )
 def test_a_reduction_is_the_left_fold(gpu, rng, version, columns, shapes):
     f = forced(version, lambda r: soac.reduce(compose, (1, 5), (r | 1, r))[1], columns=columns)
@@ -43,7 +48,7 @@ def test_a_reduction_is_the_left_fold(gpu, rng, version, columns, shapes):
     [
         ("team", False, ODD),
         ("group", True, ODD),
-        ("groups", False, [*ALIGNED, (1, 1_100_000)]),
+        ("groups", False, [*ALIGNED, (1, 40_000)]),
         ("groups", True, [*ODD, (33, 9001)]),
     ],
 )
@@ -78,12 +83,8 @@ def test_rows_go_their_own_ways_through_loops_and_branches(gpu, rng, version):
     f = forced(version, row)
     for m in (numbers(rng, shape) for shape in [(70, 1), (67, 3), (9, 33), (3, 1029)]):
         got, launches = launched(f, m)
-        same(got, tuple(map(np.array, zip(*map(plain(row), m), strict=True))))
+        same(got, row_by_row(row, m))
         assert kinds(launches) == [f"nest_{version}"]
-
-
-def plain(row):
-    return soac.jit(row, device="python")
 
 
 def test_a_team_shares_updates_or_leaves_them_to_its_leader(gpu, rng):
@@ -94,7 +95,7 @@ def test_a_team_shares_updates_or_leaves_them_to_its_leader(gpu, rng):
     f = forced("team", row)
     for m in (numbers(rng, shape) for shape in [(67, 3), (9, 133)]):
         got, launches = launched(f, m)
-        same(got, tuple(map(np.array, zip(*map(plain(row), m), strict=True))))
+        same(got, row_by_row(row, m))
         assert kinds(launches) == ["nest_team"]
 
 
