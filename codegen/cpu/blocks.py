@@ -22,7 +22,7 @@ _WIDEST = 16
 """A larger square would not fit the registers."""
 _FEW = 4
 """With so few rows or columns, most of a square's shuffles can be left out."""
-_AHEAD_BYTES = 2048
+_AHEAD_BYTES, _ROWS_AHEAD = 2048, 16
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,6 +92,7 @@ class _Routine(Code):
     def _by_rows(self) -> None:
         def copy(row: Exp, column: Exp) -> None:
             self.set(_run(self._dest.at(row, column)), _run(self._source.at(row, column)))
+            self.do("prefetch", self._source.memory, self._source.at(row + _ROWS_AHEAD, column).index, False)
 
         whole = self.let(self._columns - self._columns % self._lanes, "whole")
         with self.when(whole > 0), self.count(0, self._rows, hint="row") as row:  # noqa: SIM117

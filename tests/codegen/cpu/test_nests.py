@@ -136,6 +136,16 @@ def test_sums_of_columns_and_of_rows_in_any_layout(threads, rng, version):
             same(forced(row_sums, version)(view), view.sum(1))
 
 
+def stacked(images):
+    return soac.reduce(np.add, 0, images[:, 1:]), soac.scan(np.add, 0, images)
+
+
+def test_columns_on_several_axes_make_one_row(cpu, rng):
+    for shape in (20, 30, 3), (3000, 5, 3), (17, 1, 2):
+        images = rng.integers(0, 99, shape)
+        same(forced(stacked, "nothing")(images), (images[:, 1:].sum(0), images.cumsum(0)))
+
+
 def min_plus(a, b):
     return soac.map(lambda r: soac.map(lambda c: soac.reduce(np.minimum, np.inf, r + c) * 2, b.T), a)
 

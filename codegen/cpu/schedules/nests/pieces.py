@@ -19,6 +19,7 @@ from soac.codegen.cpu.schedules.sizing import MOST_LANES, lanes_for, share_of
 from soac.codegen.cpu.task import CpuHost, Task, tasks
 from soac.codegen.host.env import Stored
 from soac.codegen.host.size import Size
+from soac.codegen.host.temporaries import size_atom
 from soac.codegen.host.work import work
 from soac.codegen.imp import Exp, Load, op
 from soac.codegen.kernel.places import Place, flat_offset
@@ -27,15 +28,14 @@ from soac.codegen.values import Value
 from soac.compiler.flatten import Segmented
 from soac.ir.errors import Location
 from soac.ir.nodes import Body, Lambda, Map, Reduce, Scan, Stm
-from soac.ir.types import I64, Array, Var, element_of, shape_of
+from soac.ir.types import Array, Var, element_of, shape_of
 
 _MOST_PIECES = 256
 
 
 def totals_of(host: CpuHost, nest: Segmented, pieces: Size) -> list[Var]:
     """Arrays of the host's for the total of each piece of each row. The pieces are their first axis."""
-    count = host.builder.var("pieces", I64)
-    host.values[count] = host.let(pieces, "pieces").term
+    count = size_atom(host, pieces)
     totals = [
         host.builder.var("totals", Array(element_of(x), (count, *nest.outer.shape))) for x in nest.fold.op.neutral
     ]

@@ -10,26 +10,29 @@ each vector of the tile's columns it folds a slab in registers, and combines tha
 """
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import reduce
 from operator import and_
 
 from soac.codegen.cpu.schedules.nests.tile import Tiling
 from soac.codegen.cpu.schedules.nests.tile_launches import TiledLaunches
+from soac.codegen.cpu.schedules.rows import outer_axes
 from soac.codegen.cpu.schedules.sizing import fitting, lanes_for
 from soac.codegen.cpu.schedules.walks import Walk, walks
 from soac.codegen.cpu.task import CpuHost
 from soac.codegen.host.env import Stored
 from soac.codegen.host.motion import STILL, Motion, magnitude
 from soac.codegen.host.size import Size
+from soac.codegen.host.temporaries import size_atom
 from soac.codegen.host.versions import Version, threshold
 from soac.codegen.kernel.elements import Elements
 from soac.codegen.values import fields
 from soac.compiler.cost import cost
 from soac.compiler.flatten import Segmented
 from soac.ir.errors import Location
-from soac.ir.nodes import Apply, Body, Index, Lambda, Loop, Scan, Soac
+from soac.ir.nodes import Apply, Body, Index, Lambda, Loop, Map, Scan, Soac
 from soac.ir.traverse import contains, lambdas, walk
-from soac.ir.types import Scalar, element_of, shape_of
+from soac.ir.types import Scalar, const, element_of, shape_of
 
 _PACKED_BYTES, _TOTALS_BYTES = 32 * 1024, 8 * 1024
 _THIN_SLAB, _THICKEST_SLAB = 8, 128
@@ -40,6 +43,7 @@ _MOST_ROWS, _MOST_CODE = 12, 100
 def tiled_versions(
     host: CpuHost, nest: Segmented, results: Sequence[Stored], location: Location | None
 ) -> list[Version]:
+    nest = replace(nest, outer=_joined(host, nest.outer))
     outer, fold = nest.outer, nest.fold
     flat = Lambda((*outer.body.params, *fold.body.params), Body((*nest.before, *fold.body.body.stms), ()))
     bodies = [stm for function in lambdas(fold) for stm in function.body.stms]
@@ -78,6 +82,14 @@ def tiled_versions(
         tiling = Tiling(lanes, 1, slab, 1, fitting(_TOTALS_BYTES, _types(nest), lanes), streamed=steady)
         add(f"columns{suffix}", tiling, apart & (Size(lanes // 2 * (registers > 1) + 1) <= width))
     return versions
+
+
+def _joined(host: CpuHost, exp: Map) -> Map:
+    """Of the last axes, if they run together in memory, the very last does all the counting."""
+    first = outer_axes(host, Elements.of(host, exp.body, exp.shape))
+    if not (ones := [const(1)] * (len(exp.shape) - first - 1)):
+        return exp
+    return replace(exp, shape=(*exp.shape[:first], *ones, size_atom(host, host.count(exp.shape[first:]))))
 
 
 def _are_adjacent(motion: Motion, reads: Iterable[Index]) -> Size:
