@@ -6,6 +6,7 @@ from typing import TypeAlias
 
 from soac.codegen import imp
 from soac.codegen.cpu.llvm import memory
+from soac.codegen.cpu.llvm.extremes import Extreme
 from soac.codegen.cpu.llvm.operations import RULES
 from soac.codegen.cpu.llvm.values import Cell, Value, Writer, constant, scalar_type
 from soac.codegen.cpu.llvm.variance import Variance, is_break
@@ -48,6 +49,8 @@ class Body:
                 return memory.load(w, self._pointers[source.name], type, self.exp(index))
             case imp.Op("address", (Memory(name),)):
                 return w.value(f"ptrtoint ptr {self._pointers[name]} to i64", I64)
+        if (extreme := Extreme.of(w, x)) and self._variance.varies(x):
+            return extreme.emit(w, self.exp(extreme.a), self.exp(extreme.b))
         assert isinstance(x, imp.Op)
         if isinstance(x, imp.Effect):
             return self._effect(x.name, x.args, x.type)

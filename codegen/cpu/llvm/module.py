@@ -66,7 +66,8 @@ class _Module:
         return "\n\n".join([*parts, "\n".join(self._declarations.values())]) + "\n"
 
     def _function(self, name: str, function: imp.Function) -> str:
-        w, given, pointers = Writer(self._processor, function.group_size), {}, {}
+        w = Writer(self._processor, function.group_size, full_width=not function.mostly_scalar)
+        given, pointers = {}, {}
         for position, x in enumerate(function.params):
             word = w.let(f"getelementptr i64, ptr %words, i64 {position}")
             if isinstance(x, imp.Memory):

@@ -50,9 +50,11 @@ def scalar_type(type: Scalar) -> str:
 class Writer(Listing):
     """The body of a function whose vectors have `lanes` elements."""
 
-    def __init__(self, processor: Processor, lanes: int) -> None:
+    def __init__(self, processor: Processor, lanes: int, *, full_width: bool = True) -> None:
         super().__init__()
         self.processor, self.lanes = processor, lanes
+        self.full_width = full_width
+        """Whether the function is sure to be allowed the widest registers."""
         self.slots: list[str] = []
         self.mask: Value | None = None
         """The active lanes, unless all are. Only code that has no effect runs with none."""

@@ -74,3 +74,12 @@ def test_code_for_a_processor_that_this_one_is_not_is_refused():
 def test_no_multiplication_is_fused_with_an_addition(cpu, rng):
     x = rng.random(1000, dtype=np.float32)
     same(soac.jit(lambda x: x * x + x)(x), x * x + x)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_extremes_keep_nan_and_the_second_of_equal_zeros(cpu, dtype):
+    values = np.array([np.nan, -np.inf, -1, -0.0, 0.0, 2, np.inf], dtype)
+    a, b = (np.tile(x.ravel(), 5) for x in np.meshgrid(values, values))
+    least, most = soac.jit(lambda a, b: (np.minimum(a, b), np.maximum(a, b)))(a, b)
+    assert least.tobytes() == np.where((a < b) | np.isnan(a), a, b).tobytes()
+    assert most.tobytes() == np.where((a > b) | np.isnan(a), a, b).tobytes()
