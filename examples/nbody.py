@@ -46,7 +46,8 @@ def accelerations_in_numpy(bodies: Body) -> Any:
 
 def main(count: int = 2000) -> None:
     rng = np.random.default_rng(0)
-    bodies = Body(*rng.normal(size=(3, count)).astype(np.float32), mass=rng.random(count, np.float32) / count)
+    x, y, z = rng.normal(size=(3, count)).astype(np.float32)
+    bodies = Body(x, y, z, mass=rng.random(count, np.float32) / count)
 
     found = accelerations(bodies)
     np.testing.assert_allclose(found, accelerations_in_numpy(bodies), atol=1e-5)
