@@ -159,3 +159,15 @@ def test_rows_meet_no_bank_conflicts(gpu, rng):
     with soac.profile() as profile:
         soac.jit(row_sums)(16, index, points)
     assert profile.launches[-1].counters.bank_conflicts == 0
+
+
+def test_a_team_that_reads_ahead_gives_each_update_once(gpu, rng):
+    def spread(acc, x):
+        acc.update(x, 1)
+        acc.update(0, x)
+
+    def rows(a, bins):
+        return soac.map(lambda r: soac.accumulate(bins, np.add, 0, spread, r[::-1]), a)
+
+    a, bins = rng.integers(0, 9, (5, 70)), np.arange(9)
+    same(soac.jit(rows, tuning={"force_team": 1})(a, bins), soac.jit(rows, device="python")(a, bins))

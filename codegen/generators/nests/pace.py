@@ -16,7 +16,7 @@ from soac.codegen.kernel.scratch import known_count
 from soac.compiler.cost import cost
 from soac.compiler.dead_code import prune
 from soac.ir.nodes import Body, Index, Lambda, Loop, Map, Reduce, Scan, Soac, Stm
-from soac.ir.traverse import can_fail, contains, walk
+from soac.ir.traverse import contains, has_effect, walk
 from soac.ir.types import Atom, element_of, shape_of
 
 IN_FLIGHT = 64
@@ -106,8 +106,8 @@ class Pace:
 
 
 def certain(function: Lambda) -> tuple[Stm, ...]:
-    """The statements before the first check."""
-    return tuple(takewhile(lambda stm: not can_fail(stm.exp), function.body.stms))
+    """The statements before the first check or update of an accumulator."""
+    return tuple(takewhile(lambda stm: not has_effect(stm.exp), function.body.stms))
 
 
 def outputs_of(exp: Soac) -> Sequence[Atom]:
