@@ -45,7 +45,7 @@ def _cell(row: Row, column: Column, roll: Roll) -> str:
 
 
 def _rates(row: Row) -> list[str]:
-    if row.workload.kind == "call" or row.copy_rate is None:
+    if row.workload.kind in ("call", "nest") or row.copy_rate is None:
         return ["-", "-"]
     return [f"{row.copy_rate / 1e9:,.1f}", show(row.share_of_copy, "{:.1%}")]
 

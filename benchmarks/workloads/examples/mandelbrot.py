@@ -21,9 +21,9 @@ _ROWS_IN_A_BLOCK = 32
 State: TypeAlias = tuple[Array, Array, Array]
 
 
-def _advance(real: Array, imag: Array, steps: Array, x: Array, y: Array) -> State:
+def _advance(real: Array, imag: Array, steps: Array, x: Array, y: Array, count: int = _UNROLLED) -> State:
     """Some steps with no branch. A point that has escaped never comes back, even as it overflows."""
-    for _ in range(_UNROLLED):
+    for _ in range(count):
         rr, ii = real * real, imag * imag
         real, imag, steps = rr - ii + x, (real + real) * imag + y, steps + (rr + ii <= 4)
     return real, imag, steps
@@ -112,19 +112,23 @@ class Mandelbrot(Example):
 
         def whole_grid(xs: Array, ys: Array) -> Array:
             x, y = jnp.meshgrid(xs, ys)
-            start = x, y, jnp.zeros(x.shape, np.int32)
-            return jax.lax.fori_loop(0, LIMIT // _UNROLLED, lambda _, s: _advance(*s, xs, ys[:, None]), start)[2]
+
+            def step(_: Array, state: State) -> State:
+                return _advance(*state, xs, ys[:, None])
+
+            return jax.lax.fori_loop(0, LIMIT // _UNROLLED, step, (x, y, jnp.zeros(x.shape, np.int32)))[2]
 
         return {"whole grid": whole_grid}
 
     def torch_compile(self) -> Forms:
+        """Two steps to a kernel. The time to compile it multiplies with each step."""
         import torch
 
         def whole_grid(advance: Callable[..., State], xs: Array, ys: Array) -> Array:
             imag, real = (grid.contiguous() for grid in torch.meshgrid(ys, xs, indexing="ij"))
             state = real, imag, torch.zeros_like(real)
-            for _ in range(LIMIT // _UNROLLED):
-                state = advance(*state, xs, ys[:, None])
+            for _ in range(LIMIT // 2):
+                state = advance(*state, xs, ys[:, None], 2)
             return state[2].int()
 
         return {"whole grid": Staged(_advance, drive=whole_grid)}

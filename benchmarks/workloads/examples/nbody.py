@@ -24,12 +24,15 @@ def _in_blocks(*bodies: Values) -> tuple[Values, ...]:
     return tuple(result)
 
 
+def _pulls(rsqrt: Callable[[Array], Array], dx: Array, dy: Array, dz: Array, mass: Array) -> tuple[Array, ...]:
+    inverse = rsqrt(dx * dx + dy * dy + dz * dz + SOFTENING)
+    strength = mass * inverse * inverse * inverse
+    return dx * strength, dy * strength, dz * strength
+
+
 def _broadcast(rsqrt: Callable[[Array], Array]) -> Forms:
     def all_pairs(x: Array, y: Array, z: Array, mass: Array) -> tuple[Array, ...]:
-        dx, dy, dz = x - x[:, None], y - y[:, None], z - z[:, None]
-        inverse = rsqrt(dx * dx + dy * dy + dz * dz + SOFTENING)
-        strength = mass * inverse * inverse * inverse
-        return (dx * strength).sum(1), (dy * strength).sum(1), (dz * strength).sum(1)
+        return tuple(part.sum(1) for part in _pulls(rsqrt, x - x[:, None], y - y[:, None], z - z[:, None], mass))
 
     return {"broadcast": all_pairs}
 
@@ -73,6 +76,19 @@ class NBody(Example):
         return {"loop": _parallel_loop}
 
     def jax(self) -> Forms:
+        """On a CPU, the broadcast form stores every pair."""
+        import jax
+
+        def by_sources(x: Array, y: Array, z: Array, mass: Array) -> Array:
+            def add(totals: Array, by: Array) -> Array:
+                pulls = _pulls(jax.lax.rsqrt, by[0] - x, by[1] - y, by[2] - z, by[3])
+                return tuple(total + pull for total, pull in zip(totals, pulls, strict=True)), None
+
+            return jax.lax.scan(add, (jax.numpy.zeros_like(x),) * 3, (x, y, z, mass))[0]
+
+        return {"scan": by_sources}
+
+    def jax_on_gpu(self) -> Forms:
         import jax
 
         return _broadcast(jax.lax.rsqrt)

@@ -49,7 +49,7 @@ def _in_panels(a: Values, b: Values, c: Values) -> Values:
     c[:] = np.finfo(np.float32).max
     for first in range(0, len(b), _PANEL):
         for pair in prange((len(a) + 1) // 2):
-            _relax(a, b, 2 * np.int64(pair), first, min(len(b), first + _PANEL), c)
+            _relax(a, b, 2 * int(np.int64(pair)), first, min(len(b), first + _PANEL), c)
     return c
 
 
