@@ -43,6 +43,8 @@ _LEAST_LANES = 8
 """So many vectors fill a cache line."""
 _WIDEST_COLUMNS = 32
 """Interleaved teams keep a total for every thread in shared memory, so its bytes are limited."""
+_RESERVED_BYTES = 1024
+"""Of shared memory, which the assembler counts against a kernel."""
 _MOST_TO_GATHER = 16
 """How many parts' totals one member may have to fetch, one after another."""
 
@@ -52,7 +54,7 @@ Paces = Mapping[int, Pace]
 class Teams:
     def __init__(self, host: HostEnv, nest: Nest, grain: Grain) -> None:
         self.host, self.nest, self.exp = host, nest, stage_rows(host, nest.exp)
-        self.rows, self.width = nest.rows, nest.width
+        self.rows, self.width, self.along = nest.rows, nest.width, grain.along
         self.heirs = heirs(host, self.exp.body)
         self.fold = nest.segmented.fold if nest.segmented and nest.segmented.regular else None
         self.columns = grain.columns if self.fold and _is_narrow(self.fold) else Size(False)
@@ -67,8 +69,9 @@ class Teams:
         host, wave = self.host, self.host.target.wave_size
         nbytes = self._row_bytes * (Size(_THREADS) // self._members(self._paces(vectors=True)))
         # With few rows, a group for each is needed sooner to keep the device busy.
-        longest = threshold(host, "team_width", 2048)
-        short = self.width <= fills_device(host, self.rows * (wave // 2)).choose(longest, longest // 4)
+        longest, many = threshold(host, "team_width", 2048), fills_device(host, self.rows * (wave // 2))
+        # Where all rows read the same arrays, a group's teams find them in the cache for each other.
+        short = (self.width <= many.choose(longest, longest // 4)) | (~self.along & many)
         narrow = (self.width * self.abreast <= longest) | fills_device(host, self.rows)
 
         def in_rows(paces: Paces) -> None:
@@ -148,7 +151,7 @@ class Teams:
 
     @property
     def _room(self) -> int:
-        return self.host.target.shared_bytes - self._trial[1]
+        return self.host.target.shared_bytes - _RESERVED_BYTES - self._trial[1]
 
     @cached_property
     def _trial(self) -> tuple[Size, int]:

@@ -38,7 +38,7 @@ def tiled(host: HostEnv, nest: Nest) -> list[Version]:
     enough = Size(threshold(host, "enough_tiles", 256))
     broad = reduce(and_, (Size(small.side * 3 // 8) <= Size(host.term(x)) for x in nest.exp.shape[-found.axes :]))
     # With few tiles, a long reduction is better shared out.
-    busy = (enough <= few) | (Size(found.axes == 2) & (length <= few * 1024))
+    busy = (enough <= few * 2) | (Size(found.axes == 2) & (length <= few * 1024))
     accurate = Size(large.subtotals) | (length <= threshold(host, "large_tile_length", 8192))
     larger = Size(large != small) & (enough <= (many * 2 if found.axes == 2 else many // 2)) & accurate
     plan = partial(host.branch, larger, *(partial(_launch, host, nest, found, shape) for shape in (large, small)))
