@@ -208,7 +208,9 @@ class Writer:
 
     def sort(self):
         v, options = self.array(1), self.pick(["", ", descending=True", ", key=lambda e: e % 4"])
-        self.bind(f"soac.sort({v.name}{options})", *v.shape)
+        records = f"soac.sort(({v.name}, {v.name} * 3, {v.name} ^ 5, {v.name} // 2), key=lambda e: e[0] % 4)"
+        forms = [f"soac.sort({v.name}{options})", f"soac.argsort({v.name}).astype(T)", f"sum({records})"]
+        self.bind(self.pick(forms), *v.shape)
 
     def filter(self):
         v, element = self.array(1), Value(self.name())
