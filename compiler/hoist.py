@@ -1,12 +1,13 @@
 """Move arithmetic and checks ahead of the combinators of their body, which then all know which sizes are equal.
 
-Outside combinators, nothing that reads an array moves: the host runs the rest before any kernel.
+Outside combinators, nothing that reads an array moves: the host runs the rest before any kernel. There, only a check of
+equality overtakes a check on data, which may be the user's own guard against what follows.
 """
 
 from dataclasses import replace
 
 from soac.compiler.uses import needs
-from soac.ir.nodes import Body, Give, Index, Lambda, Loop, Program, Soac, Stm
+from soac.ir.nodes import Apply, Assert, Body, Give, Index, Lambda, Loop, Program, Soac, Stm
 from soac.ir.traverse import can_fail, contains, lambdas, rebuild
 from soac.ir.types import Var, shape_of
 
@@ -19,17 +20,22 @@ def _reordered(body: Body, on_host: bool) -> Body:
     late: set[Var] = set()
     first: list[Stm] = []
     rest: list[Stm] = []
-    may_read = not on_host
+    may_read, guarded = not on_host, False
+    comparisons = {stm.targets[0] for stm in body.stms if isinstance(stm.exp, Apply) and stm.exp.op == "equal"}
     for stm in body.stms:
         if (
             contains([stm], Give, Loop, Soac)
             or any(map(shape_of, stm.targets))
             or not late.isdisjoint(needs(stm))
             or (not may_read and contains([stm], Index))
+            or (
+                guarded and can_fail(stm.exp) and not (isinstance(stm.exp, Assert) and stm.exp.condition in comparisons)
+            )
         ):
             late.update(stm.targets)
             rest.append(_reordered_inside(stm, on_host and not isinstance(stm.exp, Soac)))
             may_read = may_read and not can_fail(stm.exp)
+            guarded |= on_host and isinstance(stm.exp, Assert)
         else:
             first.append(stm)
     return Body((*first, *rest), body.results)
