@@ -52,6 +52,7 @@ class HostControl:
             host.values[exp.body.params[0]] = step
             self._bind(exp.state, names, remote)
             go_on, *values = self._results(exp.body.body, [False, *remote], exp.state)
+            values = self._unshared(exp, values, remote)
             steps.append(plan.Let(again, (Size(go_on) & (Size(step) + 2 <= count)).term))
         carried = dict(zip([step, *names], [(Size(step) + 1).term, *values], strict=True))
         host.steps.append(plan.Let(step, 0))
@@ -68,6 +69,15 @@ class HostControl:
             host.steps.append(plan.Let(name, (own.get(name) or host.stored[x]).buffer if there else host.term(x)))
         fixed = [(x, name) for x, _, name, there in state if there and set(shape_of(x)).isdisjoint(exp.state)]
         return {name: (host.count(shape_of(x)) * element_of(x).size).term for x, name in fixed}
+
+    def _unshared(self, exp: Loop, values: Sequence[plan.Term], remote: Sequence[bool]) -> list[plan.Term]:
+        """Copy the next state's scalars whose buffers may have other names. Arrays have been seen to already."""
+        stms, (_, *following) = exp.body.body.stms, exp.body.body.results
+        made = {*exp.state, *(x for stm in stms if not isinstance(stm.exp, If) for x in stm.targets)}
+        scalars = [(position, x) for position, x in enumerate(following) if remote[position] and not shape_of(x)]
+        copies = {j: self.host.allocate_for(x) for j, x in scalars if x not in made or values[j] in values[:j]}
+        self.scalars.write([(following[position], copy) for position, copy in copies.items()])
+        return [copies[position].buffer if position in copies else x for position, x in enumerate(values)]
 
     def _count_laps(self, exp: Loop) -> None:
         """If a check may fail in a kernel of the loop, its earlier kernels too must look for that."""

@@ -142,7 +142,7 @@ class _Lowering(Generic[H]):
                 continue
             exp = stm.exp
             # A read that is deferred must not come after its array is overwritten.
-            overwrites = contains([stm], Put, Update, Loop)
+            overwrites = isinstance(exp, Put | Update | Loop | If)
             later = (x for x, last in last_use.items() if last + overwrites > position)
             if isinstance(exp, Soac):
                 self.scalars.fetch(_sizes_needed(stm))
@@ -163,7 +163,7 @@ class _Lowering(Generic[H]):
                 self.scalars.settle(later)
                 self.control.loop(stm, exp)
             elif isinstance(exp, If) and (not is_scalar(stm) or self.scalars.host_can_skip(stm, exp)):
-                self.scalars.settle(later if overwrites else ())
+                self.scalars.settle(() if is_scalar(stm) else later)
                 self.control.branch(stm, exp)
             else:
                 self.scalars.add(stm)

@@ -117,3 +117,33 @@ def positive_or_all(x, only):
 def test_a_branch_gives_a_size_of_its_own(machine):
     x = np.array([3, -1, 4, -1])
     same((positive_or_all(x, True), positive_or_all(x, False)), (x[x > 0], x))
+
+
+def sums(xs):
+    return soac.scan(np.add, 0, xs) % 101
+
+
+@soac.jit
+def sharing(xs, steps):
+    total, a, b, c = soac.reduce(np.add, 0, xs), xs[0], xs[1], xs[2]
+    for _ in range(steps):
+        xs = sums(xs + a + c)
+        xs = sums(xs + soac.reduce(np.maximum, 0, xs) + b)
+        a = b = soac.reduce(np.add, 0, sums(xs + total))
+        c = total
+    return xs, total
+
+
+def test_a_scalar_that_is_carried_twice_or_from_outside_is_not_overwritten(machine):
+    same(sharing(np.arange(1, 6), 4), reference(sharing, np.arange(1, 6), 4))
+
+
+@soac.jit
+def read_first(xs, outer, inner):
+    a = sums(xs)
+    second = a[1]
+    return ((a if inner else sums(xs * 3)) * 100 if outer else xs), second
+
+
+def test_a_read_comes_before_a_branch_that_reuses_its_array(machine):
+    same(read_first(np.arange(1, 6), True, True), (np.array([100, 300, 600, 1000, 1500]), np.int64(3)))
