@@ -14,8 +14,10 @@ from soac.codegen.host.size import Size
 from soac.codegen.scalar_code import ScalarCode
 from soac.ir.nodes import Assert, Body, If, Loop, Soac, Stm
 from soac.ir.traverse import free_vars, walk
-from soac.ir.types import Atom, Var, element_of, shape_of
+from soac.ir.types import U64, Atom, Var, element_of, shape_of
 from soac.runtime import plan
+
+_BETWEEN_LOOKS = 1024
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,7 +50,7 @@ class HostControl:
 
         with host.scope() as steps:
             if host.lap.known is None:
-                steps.append(plan.Let(str(host.lap.term), (host.lap + plan.LAP).term))
+                self._next_lap()
             host.values[exp.body.params[0]] = step
             self._bind(exp.state, names, remote)
             go_on, *values = self._results(exp.body.body, [False, *remote], exp.state)
@@ -87,6 +89,13 @@ class HostControl:
                 host.lap = Size(host.names.fresh("lap"))
                 host.sites.append(plan.Site(stm.exp.failure, stm.location, tuple(map(element_of, stm.exp.values))))
                 return
+
+    def _next_lap(self) -> None:
+        """Now and then the host waits, or it would go on launching kernels that leave at once."""
+        host, period = self.host, _BETWEEN_LOOKS * plan.LAP
+        host.steps.append(plan.Let(str(host.lap.term), (host.lap + plan.LAP).term))
+        look = plan.Read(host.names.fresh("failed"), plan.FAILURE, U64)
+        host.branch(host.lap <= host.lap // period * period, lambda: host.steps.append(look))
 
     def _results(self, body: Body, remote: Sequence[bool], owned: Collection[Var] = ()) -> list[plan.Term]:
         """Plan a body, and give the buffer or the host's value of each result."""

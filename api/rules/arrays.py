@@ -28,8 +28,10 @@ from soac.tracing.values import (
     copied,
     describe,
     element_type,
+    holds_tracer,
     is_ndarray,
     promoted,
+    require,
     scalar,
     tabulate,
 )
@@ -95,13 +97,33 @@ def _copy_as_array(a: object) -> object:
 
 @rule(np.array)
 def _array(a: object, /, dtype: DTypeLike | None = None) -> object:
+    if isinstance(a, list | tuple) and holds_tracer(a):
+        return _stacked([as_tracer(_array(item, dtype)) for item in a])
     x = as_tracer(a)
     return as_ndarray(_converted(x.element if dtype is None else element_type(dtype), x))
 
 
+def _stacked(items: Sequence[Tracer]) -> Tracer:
+    first, element = items[0], promoted(*items)
+    message = "the items of an array must have one shape"
+    for item in items:
+        if item.ndim != first.ndim:
+            raise located(ValueError, f"{message}, but are {describe(first)} and {describe(item)}")
+        for a, b in zip(first.shape, item.shape, strict=True):
+            require(a == b, ValueError, message + ", but have sizes {} and {}", a, b)
+
+    def at(index: Sequence[Atom]) -> list[Atom]:
+        *others, found = (current().cast(item.read(index[1:]), element) for item in items)
+        for position, other in enumerate(others):
+            found = op("select", op("equal", index[0], position), other, found)
+        return [found]
+
+    return tabulate([const(len(items)), *first.sizes], at)[0]
+
+
 @rule(np.asarray)
 def _asarray(a: object, dtype: DTypeLike | None = None) -> object:
-    x = as_tracer(a)
+    x = as_tracer(_array(a, dtype) if isinstance(a, list | tuple) and holds_tracer(a) else a)
     return x if is_ndarray(x) and (dtype is None or element_type(dtype) is x.element) else _array(x, dtype)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from soac import trees
 from soac.ir.frozen import frozen
-from soac.ir.types import I64, U64, Atom, Const, const
+from soac.ir.types import I64, TRUE, U64, Atom, Const, const
 from soac.rules.shapes import broadcast, integer
 from soac.tracing.branches import branch
 from soac.tracing.locations import located, refusal
@@ -16,7 +16,17 @@ from soac.tracing.sizes import ONE, ZERO
 from soac.tracing.table import rule
 from soac.tracing.trace import current, op
 from soac.tracing.tracer import Part, ScalarTracer, Tracer
-from soac.tracing.values import WEAK_TYPES, as_ndarray, as_tracer, copied, describe, is_ndarray, is_numeric, scalar
+from soac.tracing.values import (
+    WEAK_TYPES,
+    as_ndarray,
+    as_tracer,
+    copied,
+    describe,
+    is_ndarray,
+    is_numeric,
+    require,
+    scalar,
+)
 
 _SHORT = 8
 """A sequence of numbers up to this length is indexed by branches, and a longer one becomes a table in memory."""
@@ -66,27 +76,26 @@ def _bounds(start: Atom | None, stop: Atom | None, size: Atom) -> tuple[_Bound, 
 
 def _slice(key: slice, size: Atom) -> tuple[Atom, Callable[[Atom], Atom]]:
     """The length of a slice, and where each of its elements lies. A negative step is a slice of the reversed axis."""
-    if isinstance(key.step, Tracer):
-        raise refusal("the step of a slice must be a constant", "name it in static_argnames, or use soac.tabulate")
-    step = 1 if key.step is None else max(-_FAR, min(operator.index(key.step), _FAR))
-    if step == 0:
-        raise located(ValueError, "slice step cannot be zero")
+    given = key.step if isinstance(key.step, Tracer) else 1 if key.step is None else operator.index(key.step)
+    require(given != 0, ValueError, "slice step cannot be zero")
+    step = integer(given if isinstance(given, Tracer) else max(-_FAR, min(given, _FAR)), "a slice's step")
+    step = op("maximum", op("minimum", step, _FAR), -_FAR)
+    ascends, stride = op("less", 0, step), op("maximum", op("maximum", step, op("subtract", 0, step)), 1)
+
+    def mirrored(x: Atom, end: Atom) -> Atom:
+        return x if ascends == TRUE else op("select", ascends, x, op("subtract", end, x))
 
     def bound(value: object) -> Atom | None:
         if value is None:
             return None
         atom = integer(max(-_FAR // 2, min(value, _FAR // 2)) if isinstance(value, int) else value, "a slice's bound")
-        return atom if step > 0 else op("subtract", -1, atom)
+        return mirrored(atom, const(-1))
 
     first, last = _bounds(bound(key.start), bound(key.stop), size)
     start, reach = op("add", first.base, first.offset), op("maximum", last.minus(first), 0)
-    end = op("subtract", size, 1) if step < 0 else None
-
-    def position(i: Atom) -> Atom:
-        forward = op("add", op("multiply", i, abs(step)), start)
-        return forward if end is None else op("subtract", end, forward)
-
-    return op("floor_divide", op("add", reach, abs(step) - 1), abs(step)), position
+    end = op("subtract", size, 1)
+    length = op("floor_divide", op("add", reach, op("subtract", stride, 1)), stride)
+    return length, lambda i: mirrored(op("add", op("multiply", i, stride), start), end)
 
 
 def _subscripts(key: object, rank: int) -> list[Tracer | slice | None]:

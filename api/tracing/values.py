@@ -73,7 +73,7 @@ def as_tracer(value: object) -> Tracer:
     if isinstance(value, bool | float | complex) and type(value) in WEAK_TYPES:
         return ScalarTracer(const(value, WEAK_TYPES[type(value)]), weak=True)
     if holds_tracer(value):
-        raise refusal(f"{describe(value)} cannot be made an array", "keep the values apart, or use soac.tabulate")
+        raise refusal(f"{describe(value)} is not an array", "convert it with np.array, or keep the values apart")
     if not all(map(is_numeric, trees.leaves(value))) and not isinstance(value, range):
         raise located(TypeError, f"expected a number or an array, not {describe(value)}")
     array = np.asarray(value)

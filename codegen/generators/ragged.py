@@ -23,7 +23,6 @@ from soac.codegen.imp import FALSE, Exp, ceil_div, larger, lit, op, select, smal
 from soac.codegen.kernel.board import Board
 from soac.codegen.kernel.builder import Kernel, KernelAttrs, kernel
 from soac.codegen.kernel.operators import Combine
-from soac.codegen.kernel.scratch import room_to_grow
 from soac.codegen.kernel.search import first_where_not
 from soac.codegen.kernel.thread import operator, place
 from soac.codegen.values import Value
@@ -38,11 +37,10 @@ def generate_ragged(host: HostEnv, exp: Map, results: Sequence[Stored], location
     ragged = Ragged.of(host, exp)
 
     def balanced() -> None:
-        with room_to_grow(host):
-            _balanced(host, ragged, results, location)
+        _balanced(host, ragged, results, location)
 
     by_threads = Version("thread", lambda: generate_threads(host, exp, results, location))
-    choose(host, [Version("balanced", balanced, fits=Size(ragged.one_operator)), by_threads])
+    choose(host, [Version("balanced", balanced, fits=Size(ragged.can_be_shared)), by_threads])
 
 
 def _balanced(host: HostEnv, ragged: Ragged, results: Sequence[Stored], location: Location | None) -> None:

@@ -16,8 +16,8 @@ from soac.compiler.flatten import Segmented
 from soac.ir.builder import Builder
 from soac.ir.nodes import Apply, Body, Index, Lambda, Map, Monoid, Reduce, Stm
 from soac.ir.spans import SIZE
-from soac.ir.traverse import Rewriter, can_fail, free_vars, walk
-from soac.ir.types import I64, Atom, Const, Var
+from soac.ir.traverse import Rewriter, can_fail, free_vars, lambdas, walk
+from soac.ir.types import I64, Atom, Const, Var, shape_of
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,9 +54,13 @@ class Ragged:
         return Ragged(exp.shape, Lambda(exp.body.params, before), kept, element, seen, fold.op, after)
 
     @property
-    def one_operator(self) -> bool:
-        """Whether all rows have the same."""
-        return set(self.kept).isdisjoint(free_vars(Map((), self.op.combine)))
+    def can_be_shared(self) -> bool:
+        """Rows must have one operator, and no thread may run out of room: others would go on from its garbage."""
+        stms = [stm for f in (self.before, self.element, self.op.combine, self.after) for stm in walk(f.body.stms)]
+        functions = (self.before, self.element, self.op.combine, self.after, *(f for x in stms for f in lambdas(x.exp)))
+        inside = {*self.kept, *(x for stm in stms for x in stm.targets), *(x for f in functions for x in f.params)}
+        known = inside.isdisjoint(size for stm in stms for x in stm.targets for size in shape_of(x))
+        return known and set(self.kept).isdisjoint(free_vars(Map((), self.op.combine)))
 
 
 def _clamped(b: Builder, x: Atom, least: int) -> Var:

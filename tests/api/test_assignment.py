@@ -171,3 +171,16 @@ def test_a_negative_size_is_an_error_only_where_it_is_used(compiled):
     assert function(np.arange(0), -1).size == 0
     with pytest.raises(ValueError, match=r"test_assignment.py:\d+: a size cannot be negative, but is -1"):
         function(np.arange(2), -1)
+
+
+def test_a_slice_may_have_a_run_time_step(device):
+    def f(x, start, stop, step):
+        y = x.copy()
+        y[start::step] = -x[start::step]
+        return y, x[start:stop:step], x[::step]
+
+    compiled, x = soac.jit(f), np.arange(1, 12)
+    for args in itertools.product((-20, -3, 0, 4, 20), (-20, -2, 7, 20), (-(2**63), -3, -1, 1, 2, 2**63 - 1)):
+        same(compiled(x, *args), f(x, *args))
+    with pytest.raises(ValueError, match="slice step cannot be zero"):
+        compiled(x, 0, 5, 0)

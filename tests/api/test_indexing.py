@@ -225,6 +225,5 @@ def test_an_operator_may_update_its_own_0_d_array(device):
     same(soac.map(step, np.arange(4.0)), np.array([1.0, 1, 3, 4]))
 
 
-def test_masks_and_run_time_steps_are_refused():
+def test_masks_are_refused():
     refused(lambda x: x[x > 0], np.ones(3), match="mask")
-    refused(lambda x, k: x[::k], np.ones(3), 2, match="step")

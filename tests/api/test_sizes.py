@@ -69,3 +69,14 @@ def test_one_slice_of_equally_long_arrays_needs_no_choice_at_each_index():
         (rows,) = (stm.exp for stm in lowered.traced.body.stms if isinstance(stm.exp, Map))
         inner = list(walk([stm for stm in rows.body.body.stms if isinstance(stm.exp, Map | Reduce)]))
         assert {stm.exp.op for stm in inner if isinstance(stm.exp, Apply)} == {"add", "multiply"}
+
+
+def test_run_time_values_make_an_array(device):
+    def f(x, y):
+        pairs = soac.map(lambda v: np.array([v, -v]), x)
+        return pairs, np.array([0, len(x)]), np.asarray([x, y]), np.array([[x[0], 1], (2.5, y[1])], np.int8)
+
+    x, y = np.float32([1.5, 2, 3]), np.int16([4, 5, 6])
+    same(soac.jit(f)(x, y), (np.stack([x, -x], 1), np.array([0, 3]), np.stack([x, y]), np.int8([[1, 1], [2, 5]])))
+    with pytest.raises(ValueError, match="shape"):
+        soac.jit(f)(x, y[:2])

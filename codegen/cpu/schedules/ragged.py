@@ -20,7 +20,6 @@ from soac.codegen.host.size import Size
 from soac.codegen.host.temporaries import size_atom, temporary
 from soac.codegen.host.versions import Version, choose, threshold
 from soac.codegen.imp import TRUE, Exp, ceil_div, larger, lit, smaller
-from soac.codegen.kernel.scratch import room_to_grow
 from soac.codegen.kernel.search import first_where_not
 from soac.codegen.kernel.thread import Thread, places
 from soac.ir.errors import Location
@@ -39,11 +38,10 @@ def schedule_ragged(host: CpuHost, exp: Map, results: Sequence[Stored], location
     ragged = Ragged.of(host, exp)
 
     def balanced() -> None:
-        with room_to_grow(host):
-            _Schedule.of(host, ragged, results, location).plan()
+        _Schedule.of(host, ragged, results, location).plan()
 
     by_lanes = Version("thread", lambda: schedule_nest(host, exp, results, location))
-    choose(host, [Version("balanced", balanced, fits=Size(ragged.one_operator)), by_lanes])
+    choose(host, [Version("balanced", balanced, fits=Size(ragged.can_be_shared)), by_lanes])
 
 
 @dataclass(frozen=True, slots=True)

@@ -17,7 +17,8 @@ def reference(f, *args):
 def kinds_in_loops(program):
     loops = [step for step in walk(program.steps) if isinstance(step, plan.Repeat)]
     assert loops
-    return {type(step) for loop in loops for step in walk(loop.steps)}
+    steps = (step for loop in loops for step in walk(loop.steps))
+    return {type(step) for step in steps if not (isinstance(step, plan.Read) and step.buffer == plan.FAILURE)}
 
 
 @soac.jit
@@ -36,7 +37,7 @@ def test_a_loop_carries_an_array_and_leaves_its_argument(machine, rng, steps):
     same(given, x)
 
 
-def test_a_step_allocates_nothing_and_never_waits():
+def test_a_step_allocates_nothing_and_waits_for_no_value():
     lowered = relax.lower(np.ones(3), 1)
     assert not kinds_in_loops(lowered.program) & {plan.Allocate, plan.Read, plan.Copy}
     assert not kinds_in_loops(lowered.for_cpu.program) & {plan.Allocate, plan.Read}
@@ -87,8 +88,9 @@ def chase(pointers, steps):
 
 
 def test_a_failure_in_one_step_ends_the_later_ones(machine):
-    with pytest.raises(IndexError, match="index 900 is out of bounds"):
-        chase(np.arange(900), 50)
+    for steps in 50, 10**15:
+        with pytest.raises(IndexError, match="index 900 is out of bounds"):
+            chase(np.arange(900), steps)
     same(chase(np.zeros(900, int), 3), np.ones(900, int))
 
 

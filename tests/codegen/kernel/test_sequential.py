@@ -95,3 +95,23 @@ def test_an_operator_may_hold_a_loop(machine, rng):
 
     xs = rng.integers(1, 50, 3000) * 42
     same(soac.reduce(gcd, 0, xs), np.gcd.reduce(xs))
+
+
+def test_a_ragged_row_is_not_finished_from_elements_that_had_no_room(machine):
+    program = soac.ir.parse("""soac 1
+    program room[n](sizes: i64[n]) {
+      totals = map (i < n) {
+        size = sizes[i]
+        total = reduce (j < size) {
+          width = add(j, 100)
+          ramp = map (q < width) { return q }
+          x = ramp[99]
+          return x
+        } from (0) with (a: i64, b: i64) { c = add(a, b) return c }
+        ok = less_equal(99, total)
+        assert ok else ValueError("the total is {}", total)
+        return total
+      }
+      return totals
+    }""")
+    same(soac.jit(program, passes=())(np.array([1, 3])), np.array([99, 297]))
