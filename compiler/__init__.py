@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
+from soac.compiler.choices import sink_choices
 from soac.compiler.commutativity import prove_commutative
 from soac.compiler.fusion import fuse_horizontally, fuse_vertically
 from soac.compiler.hoist import hoist_checks
@@ -17,6 +18,7 @@ Pass: TypeAlias = Callable[[Program], Program]
 PIPELINE: tuple[Pass, ...] = (
     hoist_checks,
     simplify,
+    sink_choices,
     prove_commutative,
     hoist_invariants,
     hoist_checks,

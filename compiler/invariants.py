@@ -94,7 +94,7 @@ class _Hoister:
                 varying.isdisjoint(needs(stm))
                 and not contains([stm], Give)
                 and (certain or not contains([stm], Assert, Loop))
-                and (not guarded or needs_no_guard(stm, self.ranges))
+                and (not guarded or (needs_no_guard(stm, self.ranges) and not _may_not_end(stm)))
             ):
                 self.ranges.observe(stm)
                 yield _Invariant(stm, certain)
@@ -149,6 +149,12 @@ class _Hoister:
     def _equates(self, stm: Stm) -> bool:
         condition = self.ranges.definitions.get(stm.exp.condition) if isinstance(stm.exp, Assert) else None
         return isinstance(condition, Apply) and condition.op == "equal" and condition.args[0].type is I64
+
+
+def _may_not_end(stm: Stm) -> bool:
+    """A `while` may rely on a check before it."""
+    loops = (inner.exp for inner in walk([stm]) if isinstance(inner.exp, Loop))
+    return any(isinstance(loop.body.body.results[0], Var) for loop in loops)
 
 
 def _extent(exp: Soac | Loop) -> tuple[Atom, ...]:

@@ -55,6 +55,8 @@ class Size:
         return _call("<=", self, other)
 
     def __and__(self, other: Size) -> Size:
+        if other.known == 0:
+            return other
         return _call("and", self, other) if self.known is None else other if self.known else self
 
     def __or__(self, other: Size) -> Size:

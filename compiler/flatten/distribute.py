@@ -68,15 +68,15 @@ class _Distributor:
                 self.varying.update(stm.targets)
         made = {x for stm in self.stage for x in stm.targets if x not in self.light}
         rows = {x: shape[len(self.shape) :] for x, shape in zip(results, shapes, strict=True)}
-        late = [x for x in rows if x not in self.expanded and (x in made or not self._is_regular_row(x))]
+        late = [x for x in rows if x not in self.expanded and (x in made or not self._is_regular_view(x))]
         last = dict(zip(late, self._close(late, [x for x in rows if x not in late], rows), strict=True))
         return tuple(last.get(x) or self._whole(x) for x in results)
 
     def _used_from(self, position: int) -> list[Atom]:
         return [*self.body.results, *(x for stm in self.body.stms[position:] for x in free_vars(stm.exp))]
 
-    def _is_regular_row(self, x: Atom) -> bool:
-        return bool(shape_of(x)) and self._is_constant(*shape_of(x))
+    def _is_regular_view(self, x: Atom) -> bool:
+        return bool(shape_of(x)) and all(self._is_constant(*shape_of(y)) for y in (x, *self._live([x])))
 
     def _is_constant(self, *atoms: Atom) -> bool:
         return self.varying.isdisjoint(atoms)

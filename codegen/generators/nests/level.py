@@ -16,7 +16,7 @@ from soac.codegen.generators.nests.parts import Part
 from soac.codegen.generators.nests.rounds import Feed, Sink
 from soac.codegen.generators.nests.updates import can_share, update_row
 from soac.codegen.host.size import Size
-from soac.codegen.imp import TRUE, Exp, Load, Space, lit
+from soac.codegen.imp import TRUE, Exp, Load, Space, lit, select
 from soac.codegen.kernel.checks import NotedChecks
 from soac.codegen.kernel.operators import optional
 from soac.codegen.kernel.places import Place, product, row_at
@@ -97,6 +97,8 @@ class Cooperative:
         if contains([stm], Assert):
             self.checks.report()
             self.checks.give_up(self.team.any(~self.checks.ok))
+            # Members may hold different garbage, and a branch on that would part them at a barrier.
+            return k.lets([select(self.checks.ok, x, 0) for x in scalars])
         return scalars
 
     def _confess(self, stm: Stm) -> None:

@@ -250,3 +250,7 @@ def test_small_inputs_are_one_task_and_fusion_leaves_no_temporary(cpu):
     assert [launch.grid for launch in small.launches] == [1]
     assert large.launches[0].grid > 7
     assert large.peak_bytes < 8 * 2**22 // 1000
+
+
+def test_bins_of_one_byte_count_and_wrap(cpu):
+    same(soac.hist(np.add, 0, 2, np.zeros(300, int), np.uint8(1)), np.uint8([44, 0]))

@@ -115,3 +115,24 @@ def test_a_ragged_row_is_not_finished_from_elements_that_had_no_room(machine):
       return totals
     }""")
     same(soac.jit(program, passes=())(np.array([1, 3])), np.array([99, 297]))
+
+
+def test_a_row_may_be_a_regular_part_of_a_ragged_array(cpu):
+    m = np.arange(16).reshape(2, 8)
+    same(soac.map(lambda r: soac.scan(np.add, 0, r[: 4 + r[0] % 3])[:4], m), m[:, :4].cumsum(1))
+
+
+def test_an_invariant_loop_stays_behind_the_check_that_makes_it_end(cpu):
+    @soac.jit
+    def steps(xs, most):
+        def one(x):
+            assert 0 < x <= most
+            y = most
+            while y != 1:
+                y //= 2
+            return x + y
+
+        return soac.map(one, xs)
+
+    with pytest.raises(AssertionError):
+        steps(np.array([1, 2]), np.int64(0))
