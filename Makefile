@@ -24,7 +24,9 @@ demo: .venv/installed
 bench: .venv-bench/installed
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE .venv-bench/bin/python -m benchmarks cpu $(BENCH)
 
+# Many tests start a process, which would compile soac's source anew wherever bytecode is not written on import.
 test: lint
+	$(BIN)/python -m compileall -q api ir compiler codegen runtime
 	$(BIN)/pytest --numprocesses auto --dist worksteal --quiet
 
 # Many more programs, drawn afresh each time.

@@ -1,3 +1,4 @@
+import gc
 import os
 import tempfile
 
@@ -6,6 +7,9 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import soac
+
+# Compilers make objects by the million, and a worker keeps many. By default, Python would go through them all the time.
+gc.set_threshold(200_000, 20, 100)
 
 _relaxed = {"deadline": None, "suppress_health_check": list(HealthCheck), "print_blob": True}
 settings.register_profile("quick", max_examples=60, derandomize=True, database=None, **_relaxed)
