@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 
 from soac.codegen.host.env import Host, Stored
 from soac.codegen.host.size import Size
@@ -12,7 +12,7 @@ from soac.codegen.host.versions import Version
 from soac.codegen.host.work import volume, work
 from soac.compiler.flatten import Segmented, distribute
 from soac.ir.errors import Location
-from soac.ir.nodes import Body, Map, Soac, Stm
+from soac.ir.nodes import Map, Soac, Stm
 from soac.ir.traverse import lambdas
 
 _MOST_WORK = 1 << 40
@@ -46,10 +46,7 @@ class Nest:
     def flattened(self, suits: Size) -> list[Version]:
         """The version that takes the nest apart, if it has parts."""
         body = distribute(self.exp, [x.shape for x in self.results], self.host.builder)
-        return [] if body is None else [Version("flattened", lambda: self._lower(body), suits)]
-
-    def _lower(self, body: Body) -> None:
-        self.host.lower(body, self.results)
+        return [] if body is None else [Version("flattened", partial(self.host.lower, body, self.results), suits)]
 
     def _widths(self, stms: Sequence[Stm]) -> list[Size]:
         found = [volume(self.host, stm.exp.shape) for stm in stms if isinstance(stm.exp, Soac)]

@@ -5,10 +5,11 @@ from dataclasses import replace
 from typing import TypeVar
 
 from soac.compiler.dead_code import prune
+from soac.compiler.flatten.segmented import is_scalar
 from soac.ir.builder import Builder
 from soac.ir.nodes import Accumulate, Body, If, Lambda, Loop, Map, Scan, Soac, Stm
-from soac.ir.traverse import Rewriter, rebuild, walk
-from soac.ir.types import Atom, Var, shape_of
+from soac.ir.traverse import Rewriter, rebuild
+from soac.ir.types import Atom, Var
 
 S = TypeVar("S", bound=Soac)
 
@@ -33,7 +34,7 @@ def separate_nests(body: Body, builder: Builder) -> Body:
 
 
 def _makes_arrays(function: Lambda) -> bool:
-    return any(isinstance(stm.exp, Soac) or any(map(shape_of, stm.targets)) for stm in walk(function.body.stms))
+    return not all(map(is_scalar, function.body.stms))
 
 
 def separate(exp: S, stored: Sequence[bool], builder: Builder) -> S:
