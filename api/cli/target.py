@@ -107,9 +107,9 @@ def _source(path: Path) -> str:
 
 
 def _check_not_emitted(module: ModuleType, file: str) -> None:
-    from soac.modules.function import StoredFunction
-
-    if any(isinstance(x, StoredFunction) and x.__module__ == module.__name__ for x in vars(module).values()):
+    loader = sys.modules.get("soac.modules.function")  # It is slow to import, and a compiled module has done so.
+    stored = [x for x in vars(module).values() if loader and isinstance(x, loader.StoredFunction)]
+    if any(x.__module__ == module.__name__ for x in stored):
         raise InputError(
             f"{file} is a compiled module, which is for Python to import; give the program that it came from"
         )
