@@ -7,7 +7,7 @@ LLVM is not told are conditions.
 
 from dataclasses import replace
 
-from soac.codegen.cpu.llvm.values import Junction, Value, Writer, constant, scalar_type
+from soac.codegen.cpu.llvm.values import Junction, Value, Writer, constant
 from soac.ir.types import BOOL, I32, I64, Scalar
 
 _MOST = 8
@@ -20,8 +20,8 @@ def compare(w: Writer, opcode: str, a: Value, b: Value) -> Value:
 
 def join(w: Writer, opcode: str, a: Value, b: Value) -> Value:
     """`and` or `or`, of conditions or of integers."""
-    x = w.binary(opcode, a, b)
-    if not (_compared(a) and _compared(b) and len(types := _compared(a) + _compared(b)) <= _MOST):
+    x, left, right = w.binary(opcode, a, b), _compared(a), _compared(b)
+    if not (left and right and len(types := left + right) <= _MOST):
         return x
     junction, size = Junction(opcode, a, b), min(type.size for type in types)
     is_packed = w.processor.is_x86 and not w.processor.has("avx512f") and w.lanes * size > w.processor.vector_bytes
@@ -39,11 +39,8 @@ def _compared(x: Value) -> list[Scalar]:
 def _as_integers(w: Writer, x: Value, type: Scalar) -> Value:
     if x.junction:
         return w.binary(x.junction.opcode, _as_integers(w, x.junction.a, type), _as_integers(w, x.junction.b, type))
-    x, count = w.cast("sext", x, type), w.processor.vector_bytes // type.size
-    part, own, whole = f"<{count} x {scalar_type(type)}>", f"v{count}{scalar_type(type)}", w.suffix(type, True)
-    for first in (f"i64 {lane}" for lane in range(0, w.lanes, count)):
-        piece = w.call(f"llvm.vector.extract.{own}.{whole}", part, w.typed(x), first)
-        hidden = w.let(f'call {part} asm "", "=x,0"({part} {piece}) nounwind willreturn memory(none)')
-        arguments = w.typed(x), f"{part} {hidden}", first
-        x = Value(w.call(f"llvm.vector.insert.{whole}.{own}", w.type(type, True), *arguments), type, vector=True)
-    return x
+
+    def hidden(register: str, operand: str) -> str:
+        return w.let(f'call {register} asm "", "=x,0"({operand}) nounwind willreturn memory(none)')
+
+    return w.by_register(hidden, w.cast("sext", x, type))

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from soac.codegen.cpu.llvm.values import Value, Writer, scalar_type
+from soac.codegen.cpu.llvm.values import Value, Writer
 from soac.codegen.imp import Exp, Op
 from soac.codegen.scalars.floats import isnan
 from soac.ir.types import BOOL, F32
@@ -31,12 +31,7 @@ class Extreme:
         return None
 
     def emit(self, w: Writer, a: Value, b: Value) -> Value:
-        a, b, count = w.widen(a), w.widen(b), _REGISTER_BYTES // a.type.size
-        part, own, whole = f"<{count} x {scalar_type(a.type)}>", f"v{count}f{8 * a.type.size}", w.suffix(a.type, True)
-        instruction, result = f"llvm.x86.avx512.{self.name}.{'ps' if a.type is F32 else 'pd'}.512", a
-        for first in (f"i64 {lane}" for lane in range(0, w.lanes, count)):
-            pieces = [w.call(f"llvm.vector.extract.{own}.{whole}", part, w.typed(x), first) for x in (a, b)]
-            chosen = w.call(instruction, part, *(f"{part} {x}" for x in pieces), _CURRENT_ROUNDING)
-            arguments = w.typed(result), f"{part} {chosen}", first
-            result = Value(w.call(f"llvm.vector.insert.{whole}.{own}", w.type(a.type, True), *arguments), a.type, True)
-        return w.select(w.binary("fcmp ord", a, a, BOOL), result, a)
+        a, b = w.widen(a), w.widen(b)
+        instruction = f"llvm.x86.avx512.{self.name}.{'ps' if a.type is F32 else 'pd'}.512"
+        chosen = w.by_register(lambda type, x, y: w.call(instruction, type, x, y, _CURRENT_ROUNDING), a, b)
+        return w.select(w.binary("fcmp ord", a, a, BOOL), chosen, a)

@@ -150,14 +150,11 @@ class Body:
         cell.put(w, w.select(w.mask, x, cell.get(w)) if cell.vector and w.mask and w.mask != declared else x)
 
     def _branch(self, stm: imp.If) -> None:
-        w = self.w
-        then, otherwise, end = w.fresh(), w.fresh(), w.fresh()
-        w.leave(f"br {w.typed(self.exp(stm.condition))}, label %{then}, label %{otherwise}")
-        for label, side in (then, stm.then), (otherwise, stm.otherwise):
-            w.enter(label)
-            self.block(side)
-            w.leave(f"br label %{end}")
-        w.enter(end)
+        then, otherwise = self.w.sides(self.exp(stm.condition))
+        with then:
+            self.block(stm.then)
+        with otherwise:
+            self.block(stm.otherwise)
 
     def _masks(self, stm: imp.If) -> None:
         w, condition = self.w, self.exp(stm.condition)

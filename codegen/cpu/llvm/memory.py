@@ -9,14 +9,18 @@ from soac.codegen.cpu.llvm.operations import convert
 from soac.codegen.cpu.llvm.values import Cell, Choice, Value, Writer, constant, scalar_type
 from soac.ir.types import BOOL, U8, Scalar
 
-_MANY = 16
-"""From so many lanes on, a call of `memcpy` is quicker than a branch for each."""
+_MANY = 32
+"""From so many lanes on, a call of `memcpy` is quicker than a branch for each. With 16 it is slower, on Zen 3."""
 
 
 def element_pointer(w: Writer, base: str, type: Scalar, index: Value) -> str:
     """Typed: one pointer, or a vector of them."""
-    address = w.let(f"getelementptr {scalar_type(U8 if type is BOOL else type)}, ptr {base}, {w.typed(index)}")
+    address = _address(w, base, type, index)
     return f"<{w.lanes} x ptr> {address}" if index.vector else f"ptr {address}"
+
+
+def _address(w: Writer, base: str, type: Scalar, index: Value) -> str:
+    return w.let(f"getelementptr {scalar_type(U8 if type is BOOL else type)}, ptr {base}, {w.typed(index)}")
 
 
 def load(w: Writer, base: str, type: Scalar, index: Value) -> Value:
@@ -112,30 +116,31 @@ def _last_lane(w: Writer, descending: Value) -> Value:
 
 
 def _load_run(w: Writer, base: str, type: Scalar, start: Value, mask: Value | None) -> Value:
-    pointer = element_pointer(w, base, type, start)
+    address = _address(w, base, type, start)
     if mask and _copies(w, type):
         with w.only_if(w.any(mask)):
-            _copy_span(w, w.spare, pointer.removeprefix("ptr "), type, w.bits(mask))
+            _copy_span(w, w.spare, address, type, w.bits(mask))
         return w.select(mask, _load_run(w, w.spare, type, constant(0), None), constant(0, type))
     if mask:
-        return _masked_load(w, "load", pointer, type, mask)
-    return w.value(f"load {w.type(type, True)}, {pointer}, align 1", type, vector=True)
+        return _masked_load(w, "load", f"ptr {address}", type, mask)
+    return w.value(f"load {w.type(type, True)}, ptr {address}, align 1", type, vector=True)
 
 
 def _store_run(w: Writer, base: str, start: Value, x: Value, mask: Value | None) -> None:
-    pointer = element_pointer(w, base, x.type, start)
+    address = _address(w, base, x.type, start)
     if not mask:
-        w.do(f"store {w.typed(x)}, {pointer}, align {x.type.size}")
+        w.do(f"store {w.typed(x)}, ptr {address}, align {x.type.size}")
     elif w.processor.has("avx512bw"):
-        _masked_store(w, "store", pointer, x, mask)
+        _masked_store(w, "store", f"ptr {address}", x, mask)
     else:  # Elsewhere a mask makes a store several times as slow, and most masks are full.
-        with w.only_if(is_full := w.binary("icmp eq", w.bits(mask), constant((1 << w.lanes) - 1), BOOL)):
+        full, partial = w.sides(w.binary("icmp eq", w.bits(mask), constant((1 << w.lanes) - 1), BOOL))
+        with full:
             _store_run(w, base, start, x, None)
-        with w.only_if(w.binary("xor", is_full, constant(True, BOOL))):
+        with partial:
             if _copies(w, x.type):
-                _store_stretch(w, pointer.removeprefix("ptr "), x, mask)
+                _store_stretch(w, address, x, mask)
             else:
-                _masked_store(w, "store", pointer, x, mask)
+                _masked_store(w, "store", f"ptr {address}", x, mask)
 
 
 def _copies(w: Writer, type: Scalar) -> bool:
@@ -148,10 +153,11 @@ def _store_stretch(w: Writer, to: str, x: Value, mask: Value) -> None:
     # Adding its lowest bit to one stretch of bits clears it all.
     rest = w.binary("and", bits, w.binary("add", bits, w.binary("and", bits, w.binary("sub", constant(0), bits))))
     with w.only_if(w.any(mask)):
-        with w.only_if(w.binary("icmp eq", rest, constant(0), BOOL)):
+        together, apart = w.sides(w.binary("icmp eq", rest, constant(0), BOOL))
+        with together:
             w.do(f"store {w.typed(x)}, ptr {w.spare}")
             _copy_span(w, to, w.spare, x.type, bits)
-        with w.only_if(w.binary("icmp ne", rest, constant(0), BOOL)):
+        with apart:
             _masked_store(w, "store", f"ptr {to}", x, mask)
 
 
@@ -165,10 +171,11 @@ def _copy_span(w: Writer, to: str, source: str, type: Scalar, bits: Value) -> No
 
 def _load_by_run_time_step(w: Writer, base: str, type: Scalar, index: Value, step: Value) -> Value:
     """The rows of a strided array are often dense."""
-    result, dense = Cell.new(w, type, vector=True), w.binary("icmp eq", step, constant(1), BOOL)
-    with w.only_if(dense):
+    result = Cell.new(w, type, vector=True)
+    dense, spaced = w.sides(w.binary("icmp eq", step, constant(1), BOOL))
+    with dense:
         result.put(w, load(w, base, type, replace(index, step=constant(1))))
-    with w.only_if(w.binary("xor", dense, constant(True, BOOL))):
+    with spaced:
         result.put(w, _gather(w, base, type, index))
     return result.get(w)
 

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from functools import cache, cached_property
 
@@ -91,7 +91,7 @@ class Writer(Listing):
     def type(self, type: Scalar, vector: bool) -> str:
         return f"<{self.lanes} x {scalar_type(type)}>" if vector else scalar_type(type)
 
-    def suffix(self, type: Scalar, vector: bool) -> str:
+    def suffix(self, type: Scalar, vector: bool = False) -> str:
         """A type as it stands in the name of an intrinsic."""
         return f"v{self.lanes}" * vector + (f"f{8 * type.size}" if type.kind == "f" else scalar_type(type))
 
@@ -164,6 +164,18 @@ class Writer(Listing):
         operands = ", ".join(self.typed(self.widen(x)) for x in (a, b))
         return self.value(f"shufflevector {operands}, {picks}", a.type, vector=True)
 
+    def by_register(self, operation: Callable[..., str], *xs: Value) -> Value:
+        """Apply `operation(type, *operands)` to vectors of one type, a register's share of their lanes at a time."""
+        result, type, count = xs[0], xs[0].type, self.processor.vector_bytes // xs[0].type.size
+        part, own, whole = f"<{count} x {scalar_type(type)}>", f"v{count}{self.suffix(type)}", self.suffix(type, True)
+        for first in (f"i64 {lane}" for lane in range(0, self.lanes, count)):
+            pieces = [self.call(f"llvm.vector.extract.{own}.{whole}", part, self.typed(x), first) for x in xs]
+            arguments = self.typed(result), f"{part} {operation(part, *(f'{part} {x}' for x in pieces))}", first
+            result = Value(
+                self.call(f"llvm.vector.insert.{whole}.{own}", self.type(type, True), *arguments), type, True
+            )
+        return result
+
     def reverse(self, x: Value) -> Value:
         return self.shuffle(x, x, reversed(range(self.lanes)))
 
@@ -197,6 +209,19 @@ class Writer(Listing):
         self.leave_if(condition.text, end := self.fresh(), holds=False)
         yield
         self.enter(end)
+
+    def sides(self, condition: Value) -> tuple[AbstractContextManager[None], AbstractContextManager[None]]:
+        """A branch with two sides, to be written at once and in order."""
+        otherwise, end = self.fresh(), self.fresh()
+        self.leave_if(condition.text, otherwise, holds=False)
+
+        @contextmanager
+        def side(onward: str) -> Iterator[None]:
+            yield
+            self.leave(f"br label %{end}")
+            self.enter(onward)
+
+        return side(otherwise), side(end)
 
     @contextmanager
     def masked(self, mask: Value | None) -> Iterator[None]:
