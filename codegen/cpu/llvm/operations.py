@@ -7,6 +7,7 @@ from typing import TypeAlias
 
 from soac.codegen.cpu.llvm.compress import compress
 from soac.codegen.cpu.llvm.conditions import compare, join
+from soac.codegen.cpu.llvm.conversions import to_float, to_integer
 from soac.codegen.cpu.llvm.values import Cell, Choice, Value, Writer, constant, scalar_type
 from soac.ir.types import BOOL, F32, F64, I64, U16, Scalar
 
@@ -80,7 +81,7 @@ def _division(remainder: bool) -> Rule:
     def in_floats(w: Writer, a: Value, b: Value) -> Value:
         real = F32 if a.type.size <= 2 else F64
         ratio = w.binary("fdiv", convert(w, real, a), convert(w, real, b))
-        quotient = w.cast(_by_kind(a, "fptosi", "fptoui"), ratio, a.type)
+        quotient = to_integer(w, a.type, ratio)
         return w.binary("sub", a, w.binary("mul", quotient, b)) if remainder else quotient
 
     def rule(w: Writer, type: Scalar, a: Value, b: Value) -> Value:
@@ -122,8 +123,10 @@ def convert(w: Writer, to: Scalar, x: Value) -> Value:
         return w.binary("fcmp une" if x.type.kind == "f" else "icmp ne", x, constant(0, x.type), BOOL)
     if scalar_type(to) == scalar_type(x.type):
         return Value(x.text, to, x.vector, x.step and convert(w, to, x.step))
+    if x.type.kind == to.kind == "f":
+        return w.cast("fpext" if to.size > x.type.size else "fptrunc", x, to)
     if to.kind == "f":
-        return w.cast(_by_kind(x, "sitofp", "uitofp", "fpext" if to.size > x.type.size else "fptrunc"), x, to)
+        return to_float(w, to, x)
     if to.size >= x.type.size:
         return w.cast(_by_kind(x, "sext", "zext"), x, to)
     if x.known is not None:
@@ -135,7 +138,7 @@ def _truncate(w: Writer, to: Scalar, x: Value) -> Value:
     """LLVM's own saturating conversion goes lane by lane."""
     end = 1 << 8 * to.size - (to.kind == "i")
     least = -end * (to.kind == "i")
-    inside = w.cast("fptosi" if to.kind == "i" else "fptoui", x, to)
+    inside = to_integer(w, to, x)
     above_least = w.select(w.binary("fcmp ogt", x, constant(least, x.type), BOOL), inside, constant(least, to))
     return w.select(w.binary("fcmp oge", x, constant(end, x.type), BOOL), constant(end - 1, to), above_least)
 
