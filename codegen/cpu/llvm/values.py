@@ -5,7 +5,7 @@ from __future__ import annotations
 import struct
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 
 from soac.ir.types import BOOL, F32, F64, I64, Scalar
@@ -27,6 +27,8 @@ class Value:
     """Of a vector of comparisons: the type of their operands."""
     junction: Junction | None = None
     """Of a vector of conditions: the comparisons that it was joined from."""
+    mirrors: Value | None = None
+    """Of a vector: one that has the same lanes in reverse order."""
 
     @property
     def pieces(self) -> list[Value]:
@@ -74,6 +76,16 @@ def constant(value: float, type: Scalar = I64) -> Value:
 @cache
 def scalar_type(type: Scalar) -> str:
     return {BOOL: "i1", F32: "float", F64: "double"}.get(type) or f"i{8 * type.size}"
+
+
+def _mirrored(*xs: Value) -> list[Value]:
+    """Some operands as they were before they were reversed, if they all were or are uniform.
+
+    Working on those leaves no reversal in a loop that loads and stores from the far end.
+    """
+    if any(x.mirrors for x in xs) and all(x.mirrors or x.uniform for x in xs):
+        return [x.mirrors or x for x in xs]
+    return []
 
 
 class Writer(Listing):
@@ -142,19 +154,27 @@ class Writer(Listing):
         return list(xs if all(x.uniform for x in xs) else map(self.widen, xs))
 
     def binary(self, opcode: str, a: Value, b: Value, result: Scalar | None = None) -> Value:
+        if mirrored := _mirrored(a, b):
+            return self.reverse(self.binary(opcode, mirrored[0], mirrored[1], result))
         a, b = self.alike(a, b)
         return self.value(f"{opcode} {self.typed(a)}, {b.text}", result or a.type, a.vector)
 
     def cast(self, opcode: str, x: Value, to: Scalar) -> Value:
+        if x.mirrors:
+            return self.reverse(self.cast(opcode, x.mirrors, to))
         (x,) = self.alike(x)
         return self.value(f"{opcode} {self.typed(x)} to {self.type(to, x.vector)}", to, x.vector)
 
     def select(self, condition: Value, a: Value, b: Value) -> Value:
+        if mirrored := _mirrored(condition, a, b):
+            return self.reverse(self.select(*mirrored))
         a, b = self.alike(a, b) if condition.uniform else (self.widen(a), self.widen(b))
         return self.value(f"select {self.typed(condition)}, {self.typed(a)}, {self.typed(b)}", a.type, a.vector)
 
     def intrinsic(self, name: str, *xs: Value, flags: tuple[str, ...] = ()) -> Value:
-        """One whose operands and result have one type."""
+        """One that works lane by lane, and whose operands and result have one type."""
+        if mirrored := _mirrored(*xs):
+            return self.reverse(self.intrinsic(name, *mirrored, flags=flags))
         first, *_ = operands = self.alike(*xs)
         full, result = f"llvm.{name}.{self.suffix(first.type, first.vector)}", self.type(first.type, first.vector)
         return Value(self.call(full, result, *map(self.typed, operands), *flags), first.type, first.vector)
@@ -177,7 +197,7 @@ class Writer(Listing):
         return result
 
     def reverse(self, x: Value) -> Value:
-        return self.shuffle(x, x, reversed(range(self.lanes)))
+        return x.mirrors or replace(self.shuffle(x, x, reversed(range(self.lanes))), mirrors=self.widen(x))
 
     def extract(self, x: Value, lane: Value) -> Value:
         if x.step:

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from compare import same
 
 import soac
 
@@ -44,3 +45,16 @@ def test_a_short_shift_is_one_launch_and_a_long_one_is_stored_first(assign, shor
 def test_a_loop_shifts_in_place(version, launches):
     jitted = soac.jit(in_steps, device="cpu", tuning={f"force_{version}": 1})
     assert {launches_of(jitted, size, k) for size in (60, 1001) for k in (1, 17)} == {launches}
+
+
+def test_reversed_operands_mix_with_forward_ones_and_with_indices(cpu, rng):
+    def mix(out, a, b):
+        x, y = a[::-1], b[::-1]
+        out[::-1] += np.where((x < y) | (x == 3) | (y != y), np.sqrt(abs(x * y)), x.astype(np.int16) // 3)
+        return x - b, np.maximum(x, y) + np.arange(len(a)), np.cumsum(x * y), (x + y).argmax(), x[x > y]
+
+    compiled = soac.jit(mix)
+    for n in 1, 8, 37, 1000:
+        want, a, b = rng.integers(-9, 9, (3, n)).astype(np.float64)
+        same(compiled(got := want.copy(), a, b), mix(want, a, b))
+        same(got, want)
