@@ -25,7 +25,8 @@ def join(w: Writer, opcode: str, a: Value, b: Value) -> Value:
         return x
     junction, size = Junction(opcode, a, b), min(type.size for type in types)
     is_packed = w.processor.is_x86 and not w.processor.has("avx512f") and w.lanes * size > w.processor.vector_bytes
-    if is_packed and len(types) > 2 and size >= 4 and any(type.kind == "f" for type in types):
+    is_bounds = all(type.kind != "f" and type.size == 8 for type in types)  # LLVM may prove those, if it sees them.
+    if is_packed and len(types) > 2 and size >= 4 and not is_bounds:
         lanes = _as_integers(w, replace(x, junction=junction), I32 if size == 4 else I64)
         x = w.binary("icmp slt", lanes, constant(0, lanes.type), BOOL)
     return replace(x, junction=junction)

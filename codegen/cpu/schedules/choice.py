@@ -1,7 +1,7 @@
 """Operators that pick an operand by one field, as a minimum or an arg-max does.
 
-In a histogram, most elements lose to their bin's best so far. One comparison, which is well predicted, shows that they
-change nothing.
+Most elements lose to the best so far, of a reduction or of their bin. One comparison, which is well predicted, shows
+that they change nothing.
 """
 
 from itertools import product

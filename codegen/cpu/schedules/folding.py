@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from soac.codegen.cpu.lanes import LANE, Vector, lane_value, lanes_below, pick
+from soac.codegen.cpu.lanes import LANE, Vector, any_lane, lane_value, lanes_below, pick
 from soac.codegen.cpu.schedules.sizing import fitting
 from soac.codegen.cpu.schedules.table import Table
 from soac.codegen.cpu.task import Task
@@ -22,6 +22,8 @@ Take: TypeAlias = Callable[[Vector, Value], None]
 IN_A_ROW = 32
 """The most values that are added up one after another, which keeps the rounding error near a pairwise sum's."""
 _BLOCK_BYTES = 16 * 1024
+_CONTEST = 1024
+"""The elements that are folded, or passed over, together."""
 
 
 def block_length(types: Sequence[Scalar], lanes: int, *, any_order: bool) -> int:
@@ -75,6 +77,27 @@ class Folder:
             return stage.fold(k, self.combine, last - first, fetch_next)
 
         return k.lets(self._cascade(begin, end, block, max(self.levels, 1), staged, lambda count: TRUE), "total")
+
+    def contenders(
+        self, fold: Callable[[Exp, Exp], Value], keeps: Callable[[Value, Value], Exp], begin: Exp, end: Exp
+    ) -> Value:
+        """`fold` only those blocks that may change the total. Where `keeps` holds, the operator gives its left operand.
+
+        The search of a block ends at its first contender, so it costs little in data that ties or keeps rising.
+        """
+        k, total = self.k, self._nothing()
+        with k.blocks(begin, end, _CONTEST) as (first, last):
+            contends = k.variable(first.eq(begin), "contends")
+
+            def look(vector: Vector, value: Value) -> None:
+                k.set(contends, any_lane(vector.mask & ~keeps(total, value)))
+                k.break_if(contends)
+
+            with k.when(~contends):
+                self.sweep(first, last, look)
+            with k.when(contends):
+                self._add(total, fold(first, last), first.eq(begin), TRUE)
+        return k.lets(total, "total")
 
     def _cascade(
         self,

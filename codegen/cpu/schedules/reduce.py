@@ -10,6 +10,7 @@ from itertools import chain
 from operator import and_
 
 from soac.codegen.cpu.lanes import Vector
+from soac.codegen.cpu.schedules.choice import deciding_field, keeps_left
 from soac.codegen.cpu.schedules.folding import IN_A_ROW, Folder, Take, block_length
 from soac.codegen.cpu.schedules.rows import outer_axes
 from soac.codegen.cpu.schedules.sizing import lanes_for, task_length
@@ -29,6 +30,9 @@ from soac.ir.errors import Location
 from soac.ir.nodes import Lambda, Reduce
 from soac.ir.types import BOOL, I64, element_of
 
+_LONGER = 4
+"""Tasks that pass over most of their elements are longer, since each starts with no best of its own."""
+
 
 def schedule_reduce(
     host: CpuHost,
@@ -41,10 +45,13 @@ def schedule_reduce(
     types, count = fields(*map(element_of, exp.op.neutral)), host.count(exp.shape)
     orders = _orders(host, exp)
     # The ends of rows leave lanes empty, and a fold in each lane counts on their being filled from the first.
-    any_order = exp.op.commutative and not any(outer_axes(host, elements) for _, elements in orders)
+    in_one_run = not any(outer_axes(host, elements) for _, elements in orders)
+    any_order = exp.op.commutative and in_one_run
+    # Some elements are then computed twice, so none may be stored. One field is as quickly folded as compared.
+    deciding = deciding_field(exp.op) if in_one_run and len(results) == width > 1 else None
     lanes = lanes_for(host, functions, 4 if any_order and len(types) <= 2 else 2)
     block = block_length(types, lanes, any_order=any_order)
-    length = min(max(task_length(host, functions), block), block * IN_A_ROW)
+    length = min(max(task_length(host, functions), block), block * IN_A_ROW) * (_LONGER if deciding else 1)
     shares = host.let(count.ceil_div(length).at_least(1), "shares")
     buffers = [host.allocate((shares + 2 * lanes) * type.size, "totals") for type in types]
     summary = f"Reduce {length} elements in each task, in {'any' if any_order else 'their'} order."
@@ -56,9 +63,11 @@ def schedule_reduce(
         for taken, elements in orders:
             folder = Folder(k, combine, types, partial(sweep_operands, k, elements, width, outputs))
             fetch = partial(prefetch, k, [host.stored[x] for x in elements.streamed])
+            fold = folder.in_any_order if any_order else partial(folder.in_order, fetch=fetch)
+            if deciding:
+                fold = partial(folder.contenders, fold, partial(keeps_left, exp.op, deciding))
             with k.when(k.size(taken, "taken", BOOL) & (begin < end)):
-                total = folder.in_any_order(begin, end) if any_order else folder.in_order(begin, end, fetch)
-                k.set_all(totals[k.number], total)
+                k.set_all(totals[k.number], fold(begin, end))
         outputs.finish()
 
         k.comment("The last task to get here finishes the job.")
