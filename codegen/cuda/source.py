@@ -169,7 +169,7 @@ def _is_tight(loop: imp.For) -> bool:
 def _may_meet_nan(x: Op) -> bool:
     """Whether it is a comparison whose operands may be the same NaN, and whose answer then differs from a number's."""
     return x.name in ("==", "!=", "<=") and all(
-        isinstance(y, Exp) and y.type.kind == "f" and not isinstance(y, Lit) for y in x.args
+        isinstance(y, Exp) and y.type.kind == "f" and (not isinstance(y, Lit) or math.isnan(y.value)) for y in x.args
     )
 
 

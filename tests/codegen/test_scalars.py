@@ -245,3 +245,13 @@ def test_a_constant_that_the_back_end_does_not_fold_is_still_nan_or_infinite(mac
     got, want = (soac.jit(program, passes=(), device=x)(np.ones(1, bool)) for x in (machine, "interp"))
     wrong = [name for name, a, b in zip(results, got, want, strict=True) if not np.allclose(a, b, equal_nan=True)]
     assert not wrong
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
+def test_a_literal_nan_of_either_sign_is_kept_or_dropped_as_in_numpy(machine, dtype):
+    def extremes(x):
+        pairs = [pair for nan in (np.nan, -np.nan) for pair in ((nan, x), (x, nan))]
+        return tuple(f(*pair) for f in (np.minimum, np.maximum, np.fmin, np.fmax) for pair in pairs)
+
+    x = np.array([1, -2, 0], dtype)
+    np.testing.assert_array_equal(soac.jit(extremes, device=machine)(x), extremes(x))
