@@ -106,8 +106,10 @@ def _about_gaps(sheet: Sheet) -> Iterator[str]:
     """A spreadsheet writes a blank row as empty cells, and pandas writes a row of missing values the same way."""
     first = sheet.headings[-1] if sheet.headings else sheet.rows[0]
     for row in sheet.blanks:
-        if first.line < row.line < sheet.rows[-1].line and len(row.cells) > 1:
+        if len(row.cells) > 1 and first.line < row.line < sheet.rows[-1].line:
             yield f"{row.place}: this row of empty cells is skipped. Write nan for missing values, or else remove it"
+        elif len(sheet.columns) == 1 and sheet.rows[0].line < row.line < sheet.rows[-1].line:
+            yield f"{row.place}: this blank line is skipped. Write nan for a missing value, or else remove it"
 
 
 def _if_one_column(rows: Sequence[Row], delimiter: str, decimal: str | None) -> str | None:

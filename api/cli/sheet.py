@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from soac.cli.numerals import WORDS
 from soac.cli.values import InputError
 
+_COMMENT = re.compile(r"[ \t]*#([ \t].*)?")
 _MISSING = r"#.*[!?]|#?n/?a|<na>|null|none|nil|missing"
 
 
@@ -49,11 +50,14 @@ class Sheet:
 
 
 def read_sheet(text: str, source: str, decimal: str | None) -> Sheet:
-    """Comments count as blank lines. `decimal` is the decimal mark, if the user has named it."""
-    lines = [line.strip(" ") for line in re.sub(r"(?m)^[ \t]*#([ \t].*)?$", "", text).split("\n")]
+    """`decimal` is the decimal mark, if the user has named it."""
+    numbered = list(enumerate(text.split("\n"), 1))
+    comments = {number for number, line in numbered if _COMMENT.fullmatch(line)}
+    lines = ["" if number in comments else line.strip(" ") for number, line in numbered]
     delimiter = _delimiter(lines, decimal)
     every = _split(lines, delimiter, source)
-    rows, blanks = [row for row in every if any(row.cells)], [row for row in every if not any(row.cells)]
+    rows = [row for row in every if any(row.cells)]
+    blanks = [row for row in every if not any(row.cells) and row.line not in comments]
     start = next((k for k, row in enumerate(rows) if not _is_heading(row.cells)), None)
     if start is None:
         raise InputError(f"{source}: there is no row of numbers in this file")

@@ -137,6 +137,7 @@ def test_a_file_that_cannot_be_read_for_certain_is_refused(name, text, message):
         ("conc\n<LOD\n2\n3\n", "[2i64, 3i64]", "x.csv:2: '<LOD' is read as a second heading", "# a\nconc\n2\n3\n"),
         ("x,y\nERR,ERR\n1,2\n", "[1i64, 2i64]", "x.csv:2: 'ERR,ERR' is read as a second", "Title\nx,y\n1,2\n"),
         ("x,y\n,\n1,2\n", "[1i64, 2i64]", "x.csv:2: this row of empty cells is skipped", ",\nx,y\n\n1,2\n,\n"),
+        ("x\n1\n\n3\n", "[1i64, 3i64]", "x.csv:3: this blank line is skipped", "x\n\n1\n# a\n3\n\n"),
         ("Weight, kg\n70,5\n", "[70i64, 5i64]", "could be one, with 'Weight, kg' as its name", "a, b\n70, 5\n"),
         ("Total sales\n1 234\n", "[1i64, 234i64]", "could be one, with 'Total sales' as", "a  b\n1  234\n"),
     ],
