@@ -49,6 +49,27 @@ def large_inputs(signature: Signature) -> st.SearchStrategy[tuple[Any, ...]]:
     return _arguments(signature.params, [x for x in _SIZES if x > 100], _MOST_CELLS)
 
 
+def awkward_inputs(signature: Signature) -> list[tuple[Any, ...]]:
+    """Small arguments with the values that chance must not be left to find. Each has them in another place."""
+
+    def argument(param: Var, position: int, case: int) -> object:
+        element, shape = element_of(param), [x.value if isinstance(x, Const) else 3 for x in shape_of(param)]
+        values = np.roll(np.array(_awkward(element)[case]).astype(element.dtype), position)
+        return np.resize(values, [int(size) for size in shape])[()]
+
+    cases = range(len(_awkward(Scalar.F64)))
+    return [tuple(argument(x, k, case) for k, x in enumerate(signature.params)) for case in cases]
+
+
+def _awkward(element: Scalar) -> list[tuple[float, float, float]]:
+    """While floats are not finite, integers are good indices."""
+    if element.kind in "fc":
+        odd = [(1, math.nan, 2), (math.nan, 1, 2), (1, math.inf, 2), (1, -math.inf, 2), (math.inf, -math.inf, 1)]
+        return [*odd, (1, -1, -0.0), (1, 2, 3), (1, 2, 3)]
+    limits = np.iinfo(element.dtype if element.kind in "iu" else np.int8)
+    return [*[(1, 0, 2)] * 5, (1, -1, 0), (limits.max, limits.max, limits.max), (1, limits.min, 2)]
+
+
 @functools.cache
 def scalars(element: Scalar) -> st.SearchStrategy[Any]:
     """NumPy scalars of one type. They shrink to small whole numbers."""

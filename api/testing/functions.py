@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from hypothesis.strategies import SearchStrategy
+from hypothesis.strategies import SearchStrategy, just
 
 from soac import devices as known
 from soac import trees
@@ -15,7 +15,7 @@ from soac.introspection import device_of, parameters_of, remade
 from soac.ir.errors import Location
 from soac.ir.nodes import Program
 from soac.signatures import Signature
-from soac.testing.arguments import inputs, large_inputs
+from soac.testing.arguments import awkward_inputs, inputs, large_inputs
 from soac.testing.oracle import Oracle, Replay
 from soac.testing.pasting import Paste, shown
 from soac.testing.search import count_of, smallest
@@ -76,12 +76,9 @@ def check(
     __tracebackhide__ = True
     function = f if isinstance(f, Jitted) else jit(f)
     source = _source(function, signature_or_strategy)
-    rounds = _rounds(source)
     judge = _Judge(function, _devices(function, devices, reference), reference, progress)
-    total, done = count_of(examples), 0
-    for strategy, share in rounds:
-        count, limit = min(math.ceil(total * share), total - done), seconds and seconds / len(rounds)
-        done += count
+    limit = seconds and seconds / (2 if isinstance(source, Signature) else 1)
+    for strategy, count in _rounds(source, count_of(examples)):
         if count and (found := smallest(strategy, judge, count, seed, limit)):
             args, fault = trimmed(source.params, *found, judge) if isinstance(source, Signature) else found
             raise AssertionError(f"{fault}\n\n{judge.describe(args)}\n\n{judge.test(args)}")
@@ -100,11 +97,12 @@ def _source(function: Jitted, given: str | SearchStrategy[Any] | None) -> Signat
     return Signature.parse(source) if isinstance(source, str) else source
 
 
-def _rounds(source: Signature | SearchStrategy[Any]) -> list[tuple[SearchStrategy[Any], float]]:
+def _rounds(source: Signature | SearchStrategy[Any], total: int) -> list[tuple[SearchStrategy[Any], int]]:
     """Strategies, with their shares of the inputs. Small inputs come first, since a few large ones use up the time."""
     if isinstance(source, SearchStrategy):
-        return [(source.map(lambda x: x if type(x) is tuple else (x,)), 1)]
-    return [(inputs(source, max_cells=_SMALL), 0.7), (large_inputs(source), 0.3)]
+        return [(source.map(lambda x: x if type(x) is tuple else (x,)), total)]
+    small, fixed = math.ceil(0.7 * total), [(just(args), 1) for args in awkward_inputs(source)[: total // 5]]
+    return [(inputs(source, max_cells=_SMALL), small - len(fixed)), *fixed, (large_inputs(source), total - small)]
 
 
 def _devices(function: Jitted, given: str | Sequence[str] | None, reference: object) -> list[str]:

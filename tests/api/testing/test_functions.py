@@ -235,3 +235,17 @@ def test_a_wrong_call_says_what_is_missing():
 def test_numpy_is_not_given_the_count_that_corrupts_its_heap():
     inputs = on(np.array([1, 2])) | on(np.array([1, 2**63 - 1]))
     assert check(soac.jit(lambda x: np.bincount(x)), inputs).raised == 1
+
+
+@pytest.mark.parametrize("odd", [np.isnan, np.isposinf, np.isneginf])
+def test_no_seed_misses_a_value_that_is_not_finite(odd):
+    for seed in range(8):
+        with pytest.raises(AssertionError, match="smallest failing input"):
+            check(
+                lambda x: odd(x).any(),
+                "f32[n]",
+                reference=lambda x: np.False_,
+                devices="interp",
+                examples=40,
+                seed=seed,
+            )
