@@ -67,7 +67,8 @@ class Budget:
         if nbytes == 0:
             return 0
         self._unpark()
-        if 0 < nbytes <= (capacity := self.capacity):
+        capacity = self.capacity
+        if 0 < nbytes <= capacity:
             if address := self._try_claim(nbytes, capacity):
                 return address
             self.trim()

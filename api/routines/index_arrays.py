@@ -8,9 +8,9 @@ from soac.ir.types import BOOL, Atom
 from soac.routines.operands import Array, array, constant
 from soac.routines.selecting import as_indices, brought_inside, counting, flatnonzero
 from soac.rules.masks import positions
-from soac.rules.shapes import elementwise, flat_index, integer, product, sizes_of, split_index
+from soac.rules.shapes import elementwise, flat_index, integer, sizes_of, split_index
 from soac.tracing.locations import located
-from soac.tracing.sizes import ONE
+from soac.tracing.sizes import ONE, check_room
 from soac.tracing.table import rule
 from soac.tracing.trace import current, op
 from soac.tracing.tracer import Part, Tracer, View
@@ -40,16 +40,24 @@ def _inside(i: Atom, size: Atom) -> Atom:
     return i
 
 
+def _grid(shape: object) -> tuple[Sequence[Atom], Atom]:
+    """Some sizes and their product. Only its positions are numbered, so it may be larger than any array."""
+    check_room(*(sizes := sizes_of(shape)), most=np.iinfo(np.int64).max)
+    total: Atom = ONE
+    for size in sizes:
+        total = op("multiply", total, size)
+    return sizes, total
+
+
 @rule(np.unravel_index)
 def _unravel_index(indices: object, shape: object, order: object = "C") -> tuple[Tracer, ...]:
-    way, sizes = _way(order), sizes_of(shape)
-    total = product(sizes)
+    way, (sizes, total) = _way(order), _grid(shape)
     return tuple(elementwise(lambda i: split_index(_inside(i, total), sizes[::way])[::way], [as_indices(indices)]))
 
 
 @rule(np.ravel_multi_index)
 def _ravel_multi_index(multi_index: Array, dims: object, mode: object = "raise", order: object = "C") -> Tracer:
-    way, sizes = _way(order), sizes_of(dims)
+    way, (sizes, _) = _way(order), _grid(dims)
     modes = mode if isinstance(mode, tuple | list) else [mode] * len(sizes)
     count = multi_index.shape[0] if isinstance(multi_index, Tracer) else len(multi_index)
     for found in (count, len(modes)):

@@ -15,6 +15,7 @@ from soac.rules.copying import in_order
 from soac.rules.shapes import integer, shape_for, sizes_of
 from soac.tracing.layouts import laid_out
 from soac.tracing.locations import located
+from soac.tracing.sizes import check_room
 from soac.tracing.table import rule
 from soac.tracing.trace import current, op
 from soac.tracing.tracer import ScalarTracer, View
@@ -65,7 +66,7 @@ rule(np.tril)(functools.partial(_triangle, False))
 @rule(np.diagflat)
 def _diagflat(v: object, k: object = 0) -> Array:
     x, offset = flat(v), integer(k, "k")
-    distance = op("maximum", offset, op("subtract", 0, offset))
+    check_room(distance := op("maximum", offset, op("subtract", 0, offset)))
     (size,) = sizes_of(ScalarTracer(op("add", x.sizes[0], distance)))
 
     def at(index: Sequence[Atom]) -> list[Atom]:

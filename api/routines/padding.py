@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from soac.ir.spans import SIZE
 from soac.ir.types import TRUE, Atom, Const, const
 from soac.routines.joining import joined, one_of
 from soac.routines.operands import Array, array, as_array, constant, only
@@ -18,7 +17,7 @@ from soac.routines.reshaping import flat, regrouped
 from soac.rules.shapes import broadcast_to, integer, listed, sizes_of
 from soac.tracing.layouts import laid_after, laid_like, laid_out
 from soac.tracing.locations import located
-from soac.tracing.sizes import ZERO
+from soac.tracing.sizes import ZERO, check_room
 from soac.tracing.table import rule
 from soac.tracing.trace import current, op
 from soac.tracing.tracer import ScalarTracer, Tracer, View
@@ -164,7 +163,7 @@ def _pad(
         if (widths := sizes_of(pair)) == (ZERO, ZERO):
             continue
         for width in widths:
-            current().check(op("less_equal", width, SIZE.high), ValueError, "a pad of {} is too big", width)
+            check_room(width)
         if mode not in ("constant", "empty"):
             can_pad = op("select", op("less", 0, x.sizes[axis]), TRUE, op("equal", op("maximum", *widths), 0))
             current().check(can_pad, ValueError, f"an empty axis cannot be padded in the mode {mode!r}")

@@ -7,7 +7,6 @@ import numpy as np
 from soac.combinators.checks import check_total
 from soac.combinators.traced import nodes
 from soac.ir.nodes import Hist
-from soac.ir.spans import SIZE
 from soac.ir.types import I64, Atom, const
 from soac.routines.operands import Array, array, one_axis
 from soac.routines.padding import Move, moved, unless_inside
@@ -27,18 +26,12 @@ from soac.tracing.values import as_ndarray, body_over, cast, copied, describe, r
 def _tile(A: object, reps: object) -> Array:
     counts, x = sizes_of(reps), array(A)
     x, counts = with_axes(x, range(len(counts) - x.ndim)), (ONE,) * (x.ndim - len(counts)) + counts
-    sizes = list(map(_times, x.sizes, counts))
+    sizes = list(map(product, zip(x.sizes, counts, strict=True)))
 
     def wrapping(size: Atom, count: Atom) -> Move:
         return lambda i: i if count == ONE else ZERO if size == ONE else op("remainder", i, size)
 
     return as_ndarray(copied(moved(x, sizes, list(map(wrapping, x.sizes, counts)))))
-
-
-def _times(size: Atom, count: Atom) -> Atom:
-    fits = op("less_equal", size, op("floor_divide", SIZE.high, op("maximum", count, 1)))
-    current().check(fits, ValueError, "an array of size {} cannot be repeated {} times", size, count)
-    return product([size, count])
 
 
 @rule(np.repeat, np.ndarray.repeat)
@@ -58,7 +51,7 @@ def _repeat(a: object, repeats: object, axis: object = None) -> Array:
 
 def _evenly(size: Atom, times: Tracer) -> tuple[Atom, Move]:
     (count,) = sizes_of(times)
-    return _times(size, count), lambda i: ZERO if size == ONE else op("floor_divide", i, count)
+    return product([size, count]), lambda i: ZERO if size == ONE else op("floor_divide", i, count)
 
 
 def _by_counts(counts: Array) -> tuple[Atom, Move]:

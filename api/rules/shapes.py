@@ -7,14 +7,12 @@ from soac.ir.spans import SIZE, Span
 from soac.ir.types import FALSE, I64, TRUE, Atom, Const, Var, const
 from soac.tracing.layouts import laid_like
 from soac.tracing.locations import located, refusal
-from soac.tracing.sizes import ONE, ZERO, host_differences, unify
+from soac.tracing.sizes import DERIVED, ONE, ZERO, check_room, host_differences, unify
 from soac.tracing.trace import current, op
 from soac.tracing.tracer import Tracer, View
 from soac.tracing.values import as_tracer, describe, row, scalar, tabulate
 
 _MISMATCH = "operands could not be broadcast together: an axis has sizes {} and {}"
-_DERIVED = 16 * SIZE.high
-"""A size that is known to be less follows from those of arrays that exist, as `2 * len(x) + 1` does."""
 
 
 def integer(value: object, what: str) -> Atom:
@@ -39,8 +37,9 @@ def listed(values: object) -> list[Any]:
 
 
 def product(sizes: Sequence[Atom]) -> Atom:
-    """The number of elements along some axes of an array that exists."""
+    """The number of elements along some axes of an array."""
     trace = current()
+    check_room(*sizes)
     total: Atom = ONE
     for size in sizes:
         if isinstance(total := op("multiply", total, size), Var) and not trace.spans[total].within(SIZE):
@@ -78,15 +77,11 @@ def sizes_of(shape: object) -> tuple[Atom, ...]:
 
 
 def shape_for(shape: object) -> tuple[Atom, ...]:
-    """The sizes of a new array. It may never be stored, and then no allocation shows that their product wraps."""
+    """The sizes of a new array."""
     trace, sizes = current(), sizes_of(shape)
-    is_derived = any(isinstance(x, Var) for x in sizes) and all(trace.spans[x].high < _DERIVED for x in sizes)
-    if len(sizes) > 1 and not is_derived:
-        room: Atom = const(Span.of(I64).high)
-        for size in sizes:
-            room = op("floor_divide", room, op("maximum", size, 1))
-        message = f"an array of shape ({', '.join('{}' for _ in sizes)}) is too big"
-        trace.check(op("less", 0, room), ValueError, message, *sizes)
+    is_derived = any(isinstance(x, Var) for x in sizes) and all(trace.spans[x].high < DERIVED for x in sizes)
+    if not is_derived:
+        check_room(*sizes)
     return sizes
 
 

@@ -21,7 +21,7 @@ _ALWAYS_THERE = 64 << 20
 def host_array(shape: tuple[int, ...], dtype: np.dtype[Any], location: Location | None) -> NDArray[Any]:
     """The system would promise more than it has, and end the process when that is touched."""
     if (nbytes := math.prod(shape) * dtype.itemsize) > _ALWAYS_THERE and nbytes > (unused := limits.unused_bytes()):
-        message = f"cannot allocate {nbytes:,} bytes on the host either, which has {unused:,} available"
+        message = f"cannot allocate {nbytes:,} bytes on the host, which has {unused:,} available"
         help = "write it straight to an np.memmap that the function is passed, as in out[:] = ..."
         raise OutOfMemory(explain(message, location, help))
     return np.empty(shape, dtype)

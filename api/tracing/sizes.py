@@ -1,15 +1,32 @@
 """Sizes that are equal though their atoms are not, and sizes that must hold outside the scope that computes them."""
 
+import math
+from collections import Counter
 from collections.abc import Sequence
 
 from soac.ir.nodes import Apply, Body, Cast, If, Lambda
 from soac.ir.spans import SIZE
 from soac.ir.traverse import Rewriter
-from soac.ir.types import I64, TRUE, Atom, Const, const
+from soac.ir.types import I64, TRUE, Atom, Const, const, shape_of
 from soac.tracing.trace import Scope, current, op
 
 ZERO, ONE = const(0), const(1)
 _UNEQUAL = "arrays that must have one size have sizes {} and {}"
+DERIVED = 16 * SIZE.high
+"""A size that is known to be less follows from those of arrays that exist, as `2 * len(x) + 1` does."""
+
+
+def check_room(*sizes: Atom, most: int = SIZE.high) -> None:
+    """An array may never be stored, and then no allocation shows that a sum or a product of its sizes wraps."""
+    trace = current()
+    is_given = any(Counter(sizes) <= Counter(shape_of(x.var)) for x in trace.inputs)
+    if is_given or math.prod(max(trace.spans[x].high, 1) for x in sizes) < DERIVED:
+        return
+    room: Atom = const(most)
+    for size in sizes[1:]:
+        room = op("floor_divide", room, op("maximum", size, 1))
+    message = f"an array of shape ({', '.join('{}' for _ in sizes)}{',' * (len(sizes) == 1)}) is too big"
+    trace.check(op("less_equal", sizes[0], room), ValueError, message, *sizes)
 
 
 def host_differences(a: Atom, b: Atom) -> list[tuple[Atom, Atom]] | None:

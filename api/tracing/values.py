@@ -15,7 +15,7 @@ from soac.tracing.layouts import laid_like, laid_out
 from soac.tracing.locations import here, located, refusal
 from soac.tracing.promotion import Site, this_site
 from soac.tracing.sequential import Sequential
-from soac.tracing.sizes import at_first_element, holds_outside
+from soac.tracing.sizes import at_first_element, check_room, holds_outside
 from soac.tracing.trace import Input, Scope, current, op
 from soac.tracing.tracer import Part, ScalarTracer, Stored, Tracer, View
 
@@ -193,6 +193,8 @@ def tabulate(sizes: Sequence[Atom], build: Callable[[Sequence[Atom]], Sequence[A
     """New arrays, whose elements or rows at an index `build` gives. With no sizes, they are what it gives."""
     if not sizes:
         return [own(Stored(x)) if shape_of(x) else ScalarTracer(x) for x in build(())]
+    for size in sizes:
+        check_room(size)
     trace, scope = current(), Scope("operator")
     index = tuple(trace.var("ijk"[axis % 3], I64) for axis in range(len(sizes)))
     trace.spans.known.update(dict.fromkeys(index, SIZE))

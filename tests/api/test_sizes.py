@@ -100,6 +100,15 @@ MOST = 2**63 - 1
         (lambda x, n: np.fromfunction(np.add, (n, 4)).ravel(), ValueError),
         (lambda x, n: np.resize(x, (n, 4)).ravel(), ValueError),
         (lambda x, n: np.broadcast_to(x[0], (n, 4)).ravel(), ValueError),
+        (lambda x, n: np.concatenate([np.zeros(n), np.zeros(n), x]), ValueError),
+        (lambda x, n: np.concatenate([np.arange(n)] * 4), ValueError),
+        (lambda x, n: np.concatenate([soac.iota(n)] * 4).size, ValueError),
+        (lambda x, n: np.concatenate([np.broadcast_to(x[0], n)] * 4), ValueError),
+        (lambda x, n: np.append(np.linspace(0, 1, x[0]), x), ValueError),
+        (lambda x, n: np.convolve(np.ones(x[0]), x), ValueError),
+        (lambda x, n: np.diag(x, x[0]), ValueError),
+        (lambda x, n: np.ravel_multi_index((x % 2, x % 2), (n, 8)), ValueError),
+        (lambda x, n: soac.map(lambda k: np.append(np.ones(k), x).size, x), ValueError),
     ],
 )
 def test_a_size_does_not_wrap_around_to_a_small_one(compiled, function, error):
@@ -112,3 +121,24 @@ def test_weights_must_match_even_no_values(compiled):
     same(counts(XS[:0], np.ones(0)), np.zeros(3))
     with pytest.raises(ValueError, match="weights must have the shape of the values, but has size 2 for 0"):
         counts(XS[:0], np.ones(2))
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda n: np.stack([np.zeros(n << 23)] * 3, 1).repeat(256),
+        lambda n: np.outer(np.ones(n), np.ones(n)).ravel(),
+        lambda n: ((k := np.arange(n >> 10))[:, None, None] + k[:, None] + k).size,
+    ],
+)
+def test_nor_does_the_size_of_an_array_that_is_never_stored(machine, function):
+    with pytest.raises(ValueError, match=r"test_sizes.py:\d+: .*too big"):
+        soac.jit(function)(2**32)
+
+
+def test_positions_are_numbered_in_a_grid_larger_than_any_array(device):
+    def there_and_back(i, j, n):
+        return (flat := np.ravel_multi_index((i, j), (n, n))), *np.unravel_index(flat, (n, n))
+
+    i, j = np.array([[0, 2**31 - 1], [5, 2**31 - 2]])
+    same(soac.jit(there_and_back)(i, j, 2**31), (i * 2**31 + j, i, j))
