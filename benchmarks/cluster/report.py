@@ -47,7 +47,7 @@ def _speed(x: Figures) -> list[str]:
 def _growth(x: Figures) -> list[str]:
     return [
         x.program.name,
-        " / ".join(f"{held:.1f}" for held in x.held) or "-",
+        " / ".join(f"{held:z.1f}" for held in x.held) or "-",
         " / ".join(str(run.tasks) for run in x.traffic),
         " / ".join(f"{run.nbytes / 1024:,.0f}" for run in x.traffic),
     ]
