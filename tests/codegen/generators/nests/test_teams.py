@@ -127,3 +127,11 @@ def test_a_failure_in_one_part_strands_no_group(gpu):
     with pytest.raises(IndexError, match="index 7"):
         f(np.ones(3, np.int32), m)
     same(f(np.ones(8, np.int32), m)[:, -1], np.full(2, 30_001, np.int32))
+
+
+def test_a_scan_that_is_too_long_to_unroll_stores_nothing_undefined(gpu, rng):
+    def row(r):
+        return np.sin(np.sin(soac.scan(np.minimum, np.inf, r).astype(np.float64)).astype(np.float32))
+
+    m = rng.random((5, 8), np.float32)
+    np.testing.assert_allclose(forced("team", row)(m), np.sin(np.sin(np.minimum.accumulate(m, axis=1))), rtol=1e-6)
