@@ -19,7 +19,7 @@ from soac.codegen.host.env import HostEnv, Stored
 from soac.codegen.host.size import Size
 from soac.codegen.host.updates import gives_rows, ignores_order
 from soac.codegen.host.versions import Version, choose
-from soac.codegen.imp import TRUE, Exp, smaller
+from soac.codegen.imp import TRUE, Exp, larger, smaller
 from soac.codegen.kernel.atomics import Atomic, AtomicLocking, AtomicPrim, Locking, atomic_update
 from soac.codegen.kernel.bins import Bins, update_acc
 from soac.codegen.kernel.builder import Kernel, KernelAttrs, kernel
@@ -114,7 +114,8 @@ class _Histogram:
                 return
             total = k.size(self.bins, "bins")
             # Several passes have one copy, so a thread clears only the bins that it flushed, and needs no barrier.
-            with k.count(0, total, width, "first") as first:
+            # With no bins there is still a pass, in which the elements are checked.
+            with k.count(0, larger(total, 1), width, "first") as first:
                 self._pass(bins, updates, first, k.let(smaller(total - first, width), "width"), spread)
 
     def _pass(self, bins: Bins, updates: Updates, first: Exp | None, width: Exp, copies: Exp) -> None:

@@ -99,3 +99,10 @@ def test_bins_in_two_dimensions_start_from_the_destination(gpu, rng):
     want, inside = dest.copy(), (i >= 0) & (i < 5) & (j >= 0) & (j < 7)
     np.add.at(want, (i[inside], j[inside]), 1)
     same(soac.reduce_by_index(dest, np.add, 0, (i, j), 1), want)
+
+
+@pytest.mark.parametrize("version", ["shared", "global"])
+def test_the_elements_are_checked_even_if_there_are_no_bins(gpu, version):
+    gathered = soac.jit(lambda n, x, at: soac.hist(np.add, 0, n, at, x[at]), tuning={f"force_{version}": 1})
+    with pytest.raises(IndexError, match="index 5"):
+        gathered(0, np.ones(2), np.array([0, 5]))
