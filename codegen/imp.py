@@ -11,7 +11,7 @@ Its types are `bool`, the integers, `f32` and `f64`. An `Op` is one of:
 - `== != < <=` (only `!=` holds for NaN), `not` and `select`;
 - `convert`, C's cast, except from float to integer; `truncate`, which does that, clamping, to 32 or 64 bits, with
   no promise for NaN; `bitcast`; `to_half` and `from_half`, between a float and the `u16` bits of a float16;
-- `load_if`, a load from global memory that gives 0 unless its condition holds;
+- `load_if`, a load from global or shared memory that gives 0 unless its condition holds;
 - a function of C's math library, named in `MATH`;
 - an operation of the machine, such as a shuffle or an atomic, which is an `Effect`;
 - on a CPU, those of `soac.codegen.cpu.lanes`, and for its host `saturating_add`, `saturating_multiply`, the

@@ -234,10 +234,11 @@ def store_vector(c: Call) -> None:
 
 @primitive(lambda condition, pointer, index: pointer.dtype)
 def load_if(c: Call) -> LlvmValue:
-    """A predicated load from global memory, or 0."""
+    """A predicated load from global or shared memory, or 0."""
     width = 8 * _size(c.types[1])
-    condition, address = c.builder.zext(c.args[0], _I32), _place(c, c.args[1], c.args[2])
-    text = f"{{ .reg .pred p; setp.ne.u32 p, $1, 0; mov.b{max(width, 16)} $0, 0; @p ld.global.b{width} $0, [$2]; }}"
+    name, space = ("shared", _SHARED) if isinstance(c.types[1], SharedPointer) else ("global", _GLOBAL)
+    condition, address = c.builder.zext(c.args[0], _I32), _place(c, c.args[1], c.args[2], space)
+    text = f"{{ .reg .pred p; setp.ne.u32 p, $1, 0; mov.b{max(width, 16)} $0, 0; @p ld.{name}.b{width} $0, [$2]; }}"
     bits = _asm(c, ir.IntType(max(width, 16)), text, condition, address)
     return c.builder.bitcast(c.builder.trunc(bits, ir.IntType(width)), c.args[1].type.pointee)
 

@@ -53,7 +53,7 @@ class NotedChecks:
         """An element's fields, or garbage once a check has failed."""
         if not self._any:
             return tuple(element)
-        if element[0].memory.space is not Space.GLOBAL:
+        if element[0].memory.space is Space.REGISTERS:  # Elsewhere, any place could be one that another thread writes.
             return tuple(x.memory[select(self.ok, x.index, 0)] for x in element)
         loads = (Op("load_if", (self.ok, x.memory, x.index), U8 if x.type is BOOL else x.type) for x in element)
         return tuple(value.ne(0) if x.type is BOOL else value for x, value in zip(element, loads, strict=True))

@@ -135,3 +135,15 @@ def test_a_scan_that_is_too_long_to_unroll_stores_nothing_undefined(gpu, rng):
 
     m = rng.random((5, 8), np.float32)
     np.testing.assert_allclose(forced("team", row)(m), np.sin(np.sin(np.minimum.accumulate(m, axis=1))), rtol=1e-6)
+
+
+def test_a_team_that_has_failed_reads_nothing_of_another_teams(gpu, rng):
+    def row(r):
+        assert r[0] != 7
+        return soac.scan(np.add, 0, r)[r[1]]
+
+    m, f = numbers(rng, (40, 5)) % 5, forced("team", row)
+    same(f(m), m.cumsum(axis=1, dtype=np.int32)[np.arange(40), m[:, 1]])
+    m[3::4, 0] = 7
+    with pytest.raises(AssertionError):
+        f(m)
