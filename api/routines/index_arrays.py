@@ -6,6 +6,7 @@ import numpy as np
 
 from soac.ir.types import BOOL, Atom
 from soac.routines.operands import Array, array, constant
+from soac.routines.reshaping import folded
 from soac.routines.selecting import as_indices, brought_inside, counting, flatnonzero
 from soac.rules.masks import positions
 from soac.rules.shapes import elementwise, flat_index, integer, sizes_of, split_index
@@ -40,24 +41,22 @@ def _inside(i: Atom, size: Atom) -> Atom:
     return i
 
 
-def _grid(shape: object) -> tuple[Sequence[Atom], Atom]:
-    """Some sizes and their product. Only its positions are numbered, so it may be larger than any array."""
+def _grid(shape: object) -> Sequence[Atom]:
+    """The sizes of a grid. Only its positions are numbered, so it may be larger than any array."""
     check_room(*(sizes := sizes_of(shape)), most=np.iinfo(np.int64).max)
-    total: Atom = ONE
-    for size in sizes:
-        total = op("multiply", total, size)
-    return sizes, total
+    return sizes
 
 
 @rule(np.unravel_index)
 def _unravel_index(indices: object, shape: object, order: object = "C") -> tuple[Tracer, ...]:
-    way, (sizes, total) = _way(order), _grid(shape)
+    way, sizes = _way(order), _grid(shape)
+    total = folded("multiply", ONE, sizes)
     return tuple(elementwise(lambda i: split_index(_inside(i, total), sizes[::way])[::way], [as_indices(indices)]))
 
 
 @rule(np.ravel_multi_index)
 def _ravel_multi_index(multi_index: Array, dims: object, mode: object = "raise", order: object = "C") -> Tracer:
-    way, (sizes, _) = _way(order), _grid(dims)
+    way, sizes = _way(order), _grid(dims)
     modes = mode if isinstance(mode, tuple | list) else [mode] * len(sizes)
     count = multi_index.shape[0] if isinstance(multi_index, Tracer) else len(multi_index)
     for found in (count, len(modes)):

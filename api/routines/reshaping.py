@@ -68,7 +68,7 @@ def _without_common(old: Sequence[Atom], new: Sequence[Atom]) -> tuple[list[Atom
     return before, after
 
 
-def _folded(name: str, first: Atom, others: Sequence[Atom]) -> Atom:
+def folded(name: str, first: Atom, others: Sequence[Atom]) -> Atom:
     return functools.reduce(functools.partial(op, name), others, first)
 
 
@@ -76,15 +76,15 @@ def _new_sizes(x: Tracer, shape: object) -> list[Atom]:
     trace, given = current(), [integer(size, "a size") for size in listed(shape)]
     flags = list(map(_unknown, given))
     known = [op("select", flag, ONE, op("maximum", size, 0)) for flag, size in zip(flags, given, strict=True)]
-    count = _folded("add", ZERO, [op("select", flag, ONE, ZERO) for flag in flags])
+    count = folded("add", ZERO, [op("select", flag, ONE, ZERO) for flag in flags])
     trace.check(op("less_equal", count, 1), ValueError, "only one size of a new shape can be unknown")
     old, new = _without_common(x.sizes, [size for size in known if size != ONE])
     # Dividing by one size after another cannot overflow, as multiplying them could.
-    rest, total = _folded("floor_divide", product(old), new), product(x.sizes)
+    rest, total = folded("floor_divide", product(old), new), product(x.sizes)
     sizes = [op("select", flag, op("maximum", rest, 0), size) for flag, size in zip(flags, known, strict=True)]
     conditions = [op("select", op("less", 0, count), op("less", 0, size), TRUE) for size in known]
     if new or (old and count != ONE):
-        found, least = _folded("multiply", ONE, sizes), _folded("minimum", ONE, sizes)
+        found, least = folded("multiply", ONE, sizes), folded("minimum", ONE, sizes)
         fits = op("select", op("less", 0, total), op("less", 0, rest), op("equal", least, 0))
         conditions += [fits, op("equal", found, total)]
     message = f"an array of size {{}} cannot be reshaped to ({', '.join('{}' for _ in given)})"

@@ -19,8 +19,8 @@ DERIVED = 16 * SIZE.high
 def check_room(*sizes: Atom, most: int = SIZE.high) -> None:
     """An array may never be stored, and then no allocation shows that a sum or a product of its sizes wraps."""
     trace = current()
-    is_given = any(Counter(sizes) <= Counter(shape_of(x.var)) for x in trace.inputs)
-    if is_given or math.prod(max(trace.spans[x].high, 1) for x in sizes) < DERIVED:
+    is_small = math.prod(max(trace.spans[x].high, 1) for x in sizes) < DERIVED
+    if is_small or any(Counter(sizes) <= Counter(shape_of(x.var)) for x in trace.inputs):
         return
     room: Atom = const(most)
     for size in sizes[1:]:
