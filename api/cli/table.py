@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from soac.cli.doubts import check_headings, check_marks, layout_warnings
 from soac.cli.numerals import certain_mark, marks_of, read_number
 from soac.cli.sheet import Row, read_sheet
-from soac.cli.values import InputError, Number, decode, to_array, widest
+from soac.cli.values import InputError, Misfit, Number, decode, to_array, widest
 from soac.ir.ops import Values
 from soac.ir.types import Scalar
 
@@ -16,13 +16,17 @@ class Table:
     """The numbers of a file in row-major order."""
 
     numbers: list[Number]
-    rows: int
+    places: list[str]
+    """The file and line of each row."""
     columns: int
     warnings: list[str]
 
     def value(self, wanted: Scalar | None, rank: int | None) -> Values:
         """One row or one column is a vector, unless the parameter has another rank."""
-        array = to_array(self.numbers, wanted or widest(self.numbers, Scalar.I64)).reshape(self.rows, self.columns)
+        try:
+            array = to_array(self.numbers, wanted or widest(self.numbers, Scalar.I64)).reshape(-1, self.columns)
+        except Misfit as misfit:
+            raise InputError(f"{self.places[misfit.position // self.columns]}: {misfit}") from None
         if rank == 0 and array.size == 1:
             return array.reshape(())
         return array.ravel() if rank != 2 and 1 in array.shape else array
@@ -35,8 +39,8 @@ def read_table(data: bytes, source: str, decimal: str | None) -> Table:
     body = sheet.body()
     mark = decimal or certain_mark(cell for row in body for cell in row.cells)
     warnings = [] if mark else check_marks(body, sheet.delimiter)
-    numbers = list(_numbers(body, mark or "."))
-    return Table(numbers, len(body), len(sheet.columns), [*warnings, *layout_warnings(sheet, body, decimal)])
+    numbers, places = list(_numbers(body, mark or ".")), [row.place for row in body]
+    return Table(numbers, places, len(sheet.columns), [*warnings, *layout_warnings(sheet, body, decimal)])
 
 
 def _numbers(rows: Sequence[Row], mark: str) -> Iterator[Number]:

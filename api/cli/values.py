@@ -26,6 +26,14 @@ class InputError(SoacError):
     """A file or a literal that cannot be read for certain, or results that a file cannot hold."""
 
 
+class Misfit(ValueError):
+    """One of several numbers, which a type cannot hold."""
+
+    def __init__(self, cause: str, position: int) -> None:
+        super().__init__(cause)
+        self.position = position
+
+
 def has_byte_order_mark(data: bytes) -> bool:
     return data.startswith(tuple(_MARKS))
 
@@ -48,19 +56,24 @@ def read_float(text: str) -> float:
 
 
 def to_array(numbers: Sequence[Number], type: Scalar) -> Values:
-    """Round to a float type, but raise `ValueError` for a number that would wrap, overflow or be truncated."""
+    """Round to a float type, but raise `Misfit` for a number that would wrap, overflow or be truncated."""
     kind = type.kind
-    for number in numbers:
+    for position, number in enumerate(numbers):
         if not _is_kind(number, kind):
-            raise ValueError(f"{str(number).lower()} is not a value of type {type}")
-    exact = [int(number.real) for number in numbers] if kind in "iu" else numbers
+            raise Misfit(f"{str(number).lower()} is not a value of type {type}", position)
+    if (array := _fitted(numbers, type)) is None:
+        position = next(k for k, number in enumerate(numbers) if _fitted([number], type) is None)
+        raise Misfit(f"{numbers[position]} does not fit {type}", position)
+    return array
+
+
+def _fitted(numbers: Sequence[Number], type: Scalar) -> Values | None:
+    exact = [int(number.real) for number in numbers] if type.kind in "iu" else numbers
     try:
         with np.errstate(over="raise"):
             return np.array(exact, type.dtype)
     except (OverflowError, FloatingPointError):
-        if len(numbers) == 1:
-            raise ValueError(f"{numbers[0]} does not fit {type}") from None
-        return np.concatenate([to_array([number], type) for number in numbers])  # Fails again, and names the number.
+        return None
 
 
 def _is_kind(number: Number, kind: str) -> bool:
