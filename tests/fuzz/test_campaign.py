@@ -1,6 +1,10 @@
 """The fuzzer notices faults, shrinks them, and counts honestly."""
 
+import os
 import pickle
+import signal
+import subprocess
+import sys
 from contextlib import closing
 from dataclasses import replace
 from zlib import crc32
@@ -75,3 +79,15 @@ def test_a_crash_is_a_failure_and_the_next_trial_runs():
     with closing(Worker()) as worker:
         assert worker.judge(trial("__import__('os')._exit(1)")).kind == "crash"
         assert worker.judge(trial("x + 1")) == Passed()
+
+
+@pytest.mark.long
+def test_the_worker_ends_with_a_run_that_is_terminated(monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", os.pathsep.join(sys.path))
+    script = (
+        "import signal; from tests.fuzz.test_campaign import Worker, trial; "
+        "worker = Worker(); print(worker.judge(trial('x + 1')), flush=True); signal.raise_signal(signal.SIGTERM)"
+    )
+    # The worker holds the pipe open for as long as it lives.
+    run = subprocess.run([sys.executable, "-c", script], stdout=subprocess.PIPE, text=True, timeout=120)
+    assert (run.returncode, run.stdout) == (-signal.SIGTERM, f"{Passed()}\n")

@@ -3,6 +3,8 @@
 import faulthandler
 import gc
 import multiprocessing
+import os
+import threading
 import traceback
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
@@ -43,9 +45,16 @@ class Worker:
 
 
 def _start():
+    threading.Thread(target=_end_with_parent, daemon=True).start()
     faulthandler.enable()
     gc.freeze()
     gc.set_threshold(200_000, 20, 100)
+
+
+def _end_with_parent():
+    """A parent that a signal ends closes no pool."""
+    multiprocessing.parent_process().join()
+    os._exit(1)
 
 
 def _verdict(trial):
