@@ -77,9 +77,8 @@ def check(
     function = f if isinstance(f, Jitted) else jit(f)
     source = _source(function, signature_or_strategy)
     judge = _Judge(function, _devices(function, devices, reference), reference, progress)
-    limit = seconds and seconds / (2 if isinstance(source, Signature) else 1)
-    for strategy, count in _rounds(source, count_of(examples)):
-        if count and (found := smallest(strategy, judge, count, seed, limit)):
+    for strategy, count, share in _rounds(source, count_of(examples)):
+        if count and (found := smallest(strategy, judge, count, seed, seconds and seconds * share)):
             args, fault = trimmed(source.params, *found, judge) if isinstance(source, Signature) else found
             raise AssertionError(f"{fault}\n\n{judge.describe(args)}\n\n{judge.test(args)}")
     if not judge.report.compared:
@@ -97,12 +96,14 @@ def _source(function: Jitted, given: str | SearchStrategy[Any] | None) -> Signat
     return Signature.parse(source) if isinstance(source, str) else source
 
 
-def _rounds(source: Signature | SearchStrategy[Any], total: int) -> list[tuple[SearchStrategy[Any], int]]:
-    """Strategies, with their shares of the inputs. Small inputs come first, since a few large ones use up the time."""
+def _rounds(source: Signature | SearchStrategy[Any], total: int) -> list[tuple[SearchStrategy[Any], int, float]]:
+    """Strategies, with how many inputs each gives and its share of the time, which a few large inputs use up."""
     if isinstance(source, SearchStrategy):
-        return [(source.map(lambda x: x if type(x) is tuple else (x,)), total)]
-    small, fixed = math.ceil(0.7 * total), [(just(args), 1) for args in awkward_inputs(source)[: total // 5]]
-    return [(inputs(source, max_cells=_SMALL), small - len(fixed)), *fixed, (large_inputs(source), total - small)]
+        return [(source.map(lambda x: x if type(x) is tuple else (x,)), total, 1)]
+    fixed = [(just(args), 1, 0) for args in awkward_inputs(source)[: total // 5]]
+    large = math.floor(0.3 * total)
+    small = total - len(fixed) - large
+    return [(inputs(source, max_cells=_SMALL), small, 0.5), *fixed, (large_inputs(source), large, 0.5)]
 
 
 def _devices(function: Jitted, given: str | Sequence[str] | None, reference: object) -> list[str]:

@@ -249,3 +249,12 @@ def test_no_seed_misses_a_value_that_is_not_finite(odd):
                 examples=40,
                 seed=seed,
             )
+
+
+@pytest.mark.parametrize(("source", "want"), [("i32[n]", 1 + 8 + 1), (st.integers(0, 1000), 1)])
+def test_with_no_time_each_round_tries_one_input_and_progress_hears_of_it(source, want):
+    heard = []
+    report = check(
+        lambda x: x + 1, source, examples=100, seconds=0, progress=lambda so_far: heard.append(so_far.inputs)
+    )
+    assert (report.inputs, heard) == (want, list(range(1, want + 1)))
