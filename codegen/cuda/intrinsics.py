@@ -236,17 +236,17 @@ def store_vector(c: Call) -> None:
 def load_if(c: Call) -> LlvmValue:
     """A predicated load from global or shared memory, or 0."""
     width = 8 * _size(c.types[1])
-    name, space = ("shared", _SHARED) if isinstance(c.types[1], SharedPointer) else ("global", _GLOBAL)
-    condition, address = c.builder.zext(c.args[0], _I32), _place(c, c.args[1], c.args[2], space)
-    text = f"{{ .reg .pred p; setp.ne.u32 p, $1, 0; mov.b{max(width, 16)} $0, 0; @p ld.{name}.b{width} $0, [$2]; }}"
+    condition, (space, address) = c.builder.zext(c.args[0], _I32), _place(c, 1)
+    text = f"{{ .reg .pred p; setp.ne.u32 p, $1, 0; mov.b{max(width, 16)} $0, 0; @p ld.{space}.b{width} $0, [$2]; }}"
     bits = _asm(c, ir.IntType(max(width, 16)), text, condition, address)
     return c.builder.bitcast(c.builder.trunc(bits, ir.IntType(width)), c.args[1].type.pointee)
 
 
-def _place(c: Call, pointer: LlvmValue, index: LlvmValue, space: int = _GLOBAL) -> LlvmValue:
-    """The address of an element, as PTX takes it."""
-    element = c.builder.gep(pointer, [index])
-    return c.builder.ptrtoint(c.builder.addrspacecast(element, element.type.pointee.as_pointer(space)), _I64)
+def _place(c: Call, position: int) -> tuple[str, LlvmValue]:
+    """The state space and the address, as PTX takes them, for the pointer at `position` and the index after it."""
+    name, space = ("shared", _SHARED) if isinstance(c.types[position], SharedPointer) else ("global", _GLOBAL)
+    element = c.builder.gep(c.args[position], [c.args[position + 1]])
+    return name, c.builder.ptrtoint(c.builder.addrspacecast(element, element.type.pointee.as_pointer(space)), _I64)
 
 
 # Threads
@@ -323,9 +323,8 @@ def match_byte(c: Call) -> LlvmValue:
 
 def _cell(c: Call) -> tuple[str, LlvmValue]:
     """The qualifiers and the address for `pointer[index]`, the first two arguments."""
-    if isinstance(c.types[0], SharedPointer):
-        return "relaxed.cta.shared", _place(c, c.args[0], c.args[1], _SHARED)
-    return "relaxed.gpu.global", _place(c, c.args[0], c.args[1])
+    space, address = _place(c, 0)
+    return f"relaxed.{'cta' if space == 'shared' else 'gpu'}.{space}", address
 
 
 def _update(name: str, suffix: Callable[[str], str]) -> _Emit:
