@@ -1,5 +1,6 @@
 """Compile a `numba.cuda.jit` kernel to PTX without a driver. Importing this loads Numba."""
 
+import math
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -19,7 +20,7 @@ from numba import cuda
 if cuda.config.ENABLE_CUDASIM:
     raise DeviceError("Numba's simulator compiles nothing: unset NUMBA_ENABLE_CUDASIM")
 
-from numba.cuda import dispatcher, types
+from numba.cuda import cudaimpl, dispatcher, types
 from numba.cuda.compiler import compile_cuda, kernel_fixup
 from numba.cuda.core.compiler_lock import global_compiler_lock
 from numba.cuda.core.errors import NumbaError
@@ -32,6 +33,10 @@ __all__ = ["Dispatcher", "NumbaType", "compile_ptx", "cuda", "is_dispatcher", "o
 Dispatcher: TypeAlias = Any
 NumbaType: TypeAlias = Any
 Capability: TypeAlias = tuple[int, int]
+
+_generic_array = cudaimpl._generic_array
+_DATA = 4
+"""The position of the pointer among the fields of an array."""
 
 
 def is_dispatcher(thing: object) -> bool:
@@ -66,6 +71,7 @@ def compile_ptx(
             kernel.py_func,
             types.void,
             tuple(args),
+            debug=options["debug"],
             lineinfo=lines,
             fastmath=options["fastmath"],
             nvvm_options={"fastmath": options["fastmath"], "opt": 3},
@@ -113,12 +119,30 @@ def _driverless(capability: Capability, lines: bool) -> Iterator[None]:
         global_compiler_lock,
         _replacing(dispatcher, "get_current_device", lambda: device),
         _replacing(dispatcher, "compile_cuda", _compile_with_lines if lines else compile_cuda),
+        _replacing(cudaimpl, "_generic_array", _separate_array),
     ):
         yield
 
 
 def _compile_with_lines(*args: object, **options: object) -> object:
-    return compile_cuda(*args, **options | {"debug": False, "lineinfo": True})
+    return compile_cuda(*args, **options | {"lineinfo": True})
+
+
+def _separate_array(context: Any, builder: ir.IRBuilder, **spec: Any) -> ir.Value:
+    """Make each `cuda.local.array` a variable of its own, so that its bounds show in the PTX.
+
+    NVVM would keep it in registers and drop an overrun, or pack it with the others.
+    """
+    array = _generic_array(context, builder, **spec)
+    if spec["addrspace"] != nvvm.ADDRSPACE_LOCAL:
+        return array
+    element = context.get_data_type(spec["dtype"])
+    size = math.prod(spec["shape"]) * context.get_abi_sizeof(element)
+    alignment = spec["alignment"] or min(size & -size, 16)
+    text = f".local .align {alignment} .b8 local_array_${{:uid}}[{size}]; mov.u64 $0, local_array_${{:uid}};"
+    address = builder.asm(ir.FunctionType(ir.IntType(64), []), text, "=l", [], side_effect=True)
+    local = builder.inttoptr(address, element.as_pointer(nvvm.ADDRSPACE_LOCAL))
+    return builder.insert_value(array, builder.addrspacecast(local, element.as_pointer()), _DATA)
 
 
 @contextmanager

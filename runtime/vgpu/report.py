@@ -18,7 +18,9 @@ from soac.runtime.vgpu.machine.state import (
     Space,
 )
 from soac.runtime.vgpu.memory import Allocation
+from soac.runtime.vgpu.ptx import Variable
 from soac.runtime.vgpu.translate import Kernel
+from soac.runtime.vgpu.translate.layout import Layout
 
 _VERBS = {
     Mode.READ: ("reads", "read"),
@@ -55,6 +57,8 @@ class Report:
             lines += [other.format(self._thread(finding.other_who)), self._line(finding.other_deed)]
         if error is Race:
             lines.append(f"help: {self._remedy()}")
+        if finding.fault == Fault.MISALIGNED:
+            lines += self._loose_alignment()
         groups = self.launch.grid_x * self.launch.grid_y * self.launch.grid_z
         if finding.fault == Fault.SPINNING and groups > self.launch.resident:
             resident = f"only {self.launch.resident} of the {groups} groups are resident at once"
@@ -72,10 +76,10 @@ class Report:
     def _undefined_value(self) -> tuple[type[DeviceError], str, str] | None:
         if self.finding.fault != Fault.UNDEFINED_VALUE:
             return None
-        if "shfl" in self.kernel.sites[site_of(self.finding.other_deed)].text:
+        if "shfl" in (text := self.kernel.sites[site_of(self.finding.other_deed)].text):
             origin = "a shuffle whose source lane has exited, does not exist or is not in the mask"
         else:
-            origin = "a read of shared memory that is uninitialised"
+            origin = f"a read of {'local' if '.local' in text else 'shared'} memory that is uninitialised"
         return Uninitialised, "uses an undefined value", f"which comes from {origin}"
 
     def _bad_access(self) -> tuple[type[DeviceError], str, str]:
@@ -92,11 +96,23 @@ class Report:
         problem = f"misaligned for {finding.size} bytes" if finding.fault == Fault.MISALIGNED else "out of bounds"
         return OutOfBounds, f"{deed}, which is {problem}", ""
 
+    def _variables(self) -> dict[Variable, int]:
+        """Those in the space of the access, with their addresses."""
+        layouts: dict[int, Layout] = {Space.SHARED: self.kernel.shared, Space.LOCAL: self.kernel.local}
+        return layouts[self.finding.space].starts if self.finding.space in layouts else {}
+
+    def _loose_alignment(self) -> list[str]:
+        address, size = self.finding.address, self.finding.size
+        return [
+            f"help: {x.name} is declared with an alignment of {x.alignment}. In Numba, give it alignment={size}"
+            for x, start in self._variables().items()
+            if address - start in range(0, x.size, size)
+        ]
+
     def _place(self) -> str:
         launch, space, address = self.launch, self.finding.space, self.finding.address
         if space in (Space.SHARED, Space.LOCAL):
-            layout = self.kernel.shared if space == Space.SHARED else self.kernel.local
-            places = [(start, variable.size, variable.name) for variable, start in layout.starts.items()]
+            places = [(start, variable.size, variable.name) for variable, start in self._variables().items()]
             if space == Space.SHARED and (launch.dynamic_size or not places):
                 places.append((launch.dynamic_start, launch.dynamic_size, "dynamic shared memory"))
         else:

@@ -6,7 +6,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numba import int32, int64
+from numba import from_dtype, int32, int64
 
 from soac.runtime import vgpu
 from soac.runtime.numba_compiler import cuda
@@ -118,6 +118,35 @@ def stack_is_too_shallow(wrong):
     return Trial(mirror_bits, 1, 32, np.array([int(f"{x:b}"[::-1], 2) for x in X[:32]]))
 
 
+@mistake(vgpu.OutOfBounds, "offset 32 of local_array_. of 32 bytes")
+def local_array_runs_into_the_next(wrong):
+    @cuda.jit
+    def weigh(out, x, count):
+        t, window, weights = cuda.threadIdx.x, cuda.local.array(4, int64), cuda.local.array(4, int64)
+        for j in range(4):
+            weights[j] = j + 1
+        for j in range(count + wrong):
+            window[j] = x[t + j]  # <
+        out[t] = window[t % 4] * weights[t % 4]
+
+    lanes = np.arange(32)
+    return Trial(weigh, 1, 32, X[lanes + lanes % 4] * (lanes % 4 + 1), (X, 4))
+
+
+@mistake(vgpu.OutOfBounds, "alignment of 1. In Numba, give it alignment=8")
+def shared_records_are_not_aligned(wrong):
+    record, alignment = from_dtype(np.dtype([("key", "i8"), ("value", "i8")], align=True)), None if wrong else 8
+
+    @cuda.jit
+    def reverse(out, x):
+        t, tile = cuda.threadIdx.x, cuda.shared.array(32, record, alignment=alignment)
+        tile[t].value = x[t]  # <
+        cuda.syncthreads()
+        out[t] = tile[31 - t].value
+
+    return Trial(reverse, 1, 32, X[31::-1].copy())
+
+
 @mistake(vgpu.OutOfBounds, "misaligned for 8 bytes")
 def wide_values_follow_an_odd_number_of_narrow_ones(wrong):
     start = 33 if wrong else 34
@@ -181,6 +210,20 @@ def device_array_is_taken_for_zeros(wrong):
         out[t] = sums[t]
 
     return Trial(row_sums, 1, 32, X.reshape(32, 8).sum(1), (X.reshape(32, 8), cuda.Out(zeros(32))))
+
+
+@mistake(vgpu.Uninitialised, "local memory")
+def local_array_is_taken_for_zeros(wrong):
+    @cuda.jit
+    def sum_by_parity(out, x):
+        t, sums = cuda.threadIdx.x, cuda.local.array(2, int64)
+        if not wrong:
+            sums[:] = 0
+        for j in range(x.shape[1]):
+            sums[x[t, j] & 1] += x[t, j]  # <
+        out[t] = sums[1]  # <
+
+    return Trial(sum_by_parity, 1, 32, (X * (X & 1)).reshape(32, 8).sum(1), (X.reshape(32, 8),))
 
 
 # Races within a group

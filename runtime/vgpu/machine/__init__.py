@@ -12,10 +12,23 @@ from soac.runtime.vgpu.machine.access import access
 from soac.runtime.vgpu.machine.faults import use_undefined
 from soac.runtime.vgpu.machine.halves import narrow, widen
 from soac.runtime.vgpu.machine.heap import release
+from soac.runtime.vgpu.machine.local import load_origin, store_origin
 from soac.runtime.vgpu.machine.scheduler import advance, begin
 from soac.runtime.vgpu.machine.signals import acquire, announce
 
-_EXPORTED: list[Routine] = [access, acquire, advance, announce, begin, narrow, release, use_undefined, widen]
+_EXPORTED: list[Routine] = [
+    access,
+    acquire,
+    advance,
+    announce,
+    begin,
+    load_origin,
+    narrow,
+    release,
+    store_origin,
+    use_undefined,
+    widen,
+]
 
 # Two threads that both missed the cache would each compile, and one copy would be freed while in use.
 _LOCK = renew_after_fork(threading.RLock())

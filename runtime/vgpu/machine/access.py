@@ -6,6 +6,7 @@ from typing import cast
 from soac.runtime.native.words import Array
 from soac.runtime.vgpu.machine.faults import deed_of, fail_at, suspect
 from soac.runtime.vgpu.machine.heap import allocate
+from soac.runtime.vgpu.machine.local import define_local
 from soac.runtime.vgpu.machine.order import tick
 from soac.runtime.vgpu.machine.primitives import byte_at
 from soac.runtime.vgpu.machine.progress import is_news, watch_read, watch_write
@@ -44,6 +45,8 @@ def access(thread: Thread, site: int, mode: int, scope: int, space: int, size: i
         host += thread.local
         if not is_mapped(launch.local_map, launch.local_span, address, size):
             fault = Fault.OUTSIDE
+        elif mode >= Mode.WRITE:
+            define_local(thread)
     else:
         region = region_of(launch, site, address)
         if not region or address + size > region.end or (space == Space.CONST and region.content != Content.CONSTANT):

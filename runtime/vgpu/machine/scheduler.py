@@ -13,6 +13,7 @@ from soac.runtime.vgpu.machine.collectives import meet, open_if_complete
 from soac.runtime.vgpu.machine.divergence import blame_waiting
 from soac.runtime.vgpu.machine.faults import fail
 from soac.runtime.vgpu.machine.heap import allocate
+from soac.runtime.vgpu.machine.local import clear_local
 from soac.runtime.vgpu.machine.order import forget, pool
 from soac.runtime.vgpu.machine.primitives import call, fill, lowest_bit
 from soac.runtime.vgpu.machine.progress import FUEL, is_hopeless, progress, refuel, review_write
@@ -62,7 +63,7 @@ def begin(launch: Launch) -> None:
 
 def build_group(launch: Launch) -> Group:
     """A group's records and memory, in one block. Later groups reuse them."""
-    thread_size = sizeof(Thread) + 8 * (launch.frame_words + launch.trip_words) + launch.local_span
+    thread_size = sizeof(Thread) + 8 * (launch.frame_words + launch.trip_words) + 2 * launch.local_span
     fixed_size = sizeof(Group) + BARRIERS * sizeof(Barrier) + launch.warps * sizeof(Warp)
     shared_size = 2 * launch.shared_span + shadow_size(launch.shared_span)
     free = allocate(launch, fixed_size + shared_size + launch.threads * thread_size)
@@ -118,7 +119,7 @@ def start(launch: Launch, group: Group) -> None:
         forget(thread.view)
         thread.fuel = FUEL
         if launch.local_span:
-            fill(thread.local, POISON, launch.local_span)
+            clear_local(thread)
 
 
 def advance(launch: Launch) -> bool:

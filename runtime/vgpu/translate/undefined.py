@@ -1,13 +1,15 @@
 """Undefined values that a correct kernel may compute with, as long as it discards the result.
 
-They come from a shuffle whose source lane took no part, and from a load at a fixed address in shared memory, which
-compilers hoist out of the branch that guards it. Each register that such a value can reach has a companion, which
-holds its *origin*: the site that made it, or 0. It is a fault when it reaches memory, an address, a branch or a vote.
+They come from a shuffle whose source lane took no part, from unwritten local memory, and from a load at a fixed address
+in shared memory, which compilers hoist out of the branch that guards it. Each register that such a value can reach has
+a companion, which holds its *origin*: the site that made it, or 0. It is a fault when it reaches an address, a branch,
+a vote, or memory that is not the thread's own.
 """
 
 import re
 
 from soac.runtime.vgpu.machine.faults import use_undefined
+from soac.runtime.vgpu.machine.local import load_origin, store_origin
 from soac.runtime.vgpu.machine.state import Thread
 from soac.runtime.vgpu.parser import NAME
 from soac.runtime.vgpu.ptx import PRED, TYPES, U32, U64, Function, Instruction, Register, Variable
@@ -23,9 +25,8 @@ _NAME = re.compile(NAME)
 def begin(context: Context, function: Function) -> None:
     """Give a companion to each register of the function that needs one."""
     items = [item for item in function.body if isinstance(item, Instruction) and item.operands]
-    waiting = [
-        register for item in items if item.opcode == "shfl" or _is_hoistable(item) for register in _results(item)
-    ]
+    sources = (item for item in items if item.opcode == "shfl" or _is_hoistable(item) or _is_local(item, "ld"))
+    waiting = [register for item in sources for register in _results(item)]
     flows: dict[Register, list[Register]] = {}
     for item in items if waiting else ():
         for source in _registers(item, *item.operands[1:]) if item.opcode not in _USERS else ():
@@ -56,14 +57,17 @@ def check(op: Operation, *operands: str) -> None:
 
 def follow(op: Operation, rule: Rule) -> None:
     """Translate an instruction, and pass the origin of its sources on to its results."""
-    operands = op.instruction.operands
+    operands, size = op.instruction.operands, _element_size(op.instruction)
+    if _is_local(op.instruction, "st"):
+        _store_local(op, rule)
+        return
     if op.opcode in _USERS:
         check(op, *operands[op.opcode not in _WITHOUT_RESULT :])
     if op.opcode in _WITHOUT_RESULT or not _companions(op, *operands[:1]):
         rule(op)
         return
     if is_hoistable := _is_hoistable(op.instruction):
-        op.frame.set_field("hoisted", max((TYPES[name].size for name in op.modifiers if name in TYPES), default=1))
+        op.frame.set_field("hoisted", size)
     # The rule may overwrite what decides between the sources.
     chosen = _chosen(op)
     rule(op)
@@ -71,6 +75,8 @@ def follow(op: Operation, rule: Rule) -> None:
         if is_hoistable:
             is_undefined = ~(op.frame.field(Thread, "undefined") >> position & 1).eq(0)
             site = is_undefined.select(op.frame.field(Thread, "last_site").to(U32), 0)
+        elif _is_local(op.instruction, "ld"):
+            site = op.tell(load_origin, position * size, size).to(U32)
         elif op.opcode == "shfl" and position == 0:
             site = (op.frame.field(Thread, "result") >> 32).to(U32)
         elif op.opcode == "shfl" or op.opcode in _USERS:
@@ -79,6 +85,15 @@ def follow(op: Operation, rule: Rule) -> None:
             site = chosen or origin(op, *operands[1:])
         for companion in _companions(op, name):
             op.frame.set(companion, site)
+
+
+def _store_local(op: Operation, rule: Rule) -> None:
+    operands, size = op.instruction.operands, _element_size(op.instruction)
+    check(op, *operands[:1])
+    rule(op)
+    for position, source in enumerate(operands[1].split(",")):
+        if _companions(op, source):
+            op.tell(store_origin, position * size, size, origin(op, source).to(U64))
 
 
 def _chosen(op: Operation) -> Value | None:
@@ -97,6 +112,14 @@ def _is_hoistable(item: Instruction) -> bool:
     if item.opcode != "ld" or item.modifiers[:1] != ("shared",):
         return False
     return any(isinstance(item.scope.find(name), Variable) for name in _NAME.findall(item.operands[-1]))
+
+
+def _is_local(item: Instruction, opcode: str) -> bool:
+    return item.opcode == opcode and "local" in item.modifiers
+
+
+def _element_size(item: Instruction) -> int:
+    return max((TYPES[name].size for name in item.modifiers if name in TYPES), default=1)
 
 
 def _companions(op: Operation, *operands: str) -> list[Register]:

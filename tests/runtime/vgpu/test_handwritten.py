@@ -147,6 +147,23 @@ def test_a_failed_assertion_traps_if_the_kernel_asks_for_debugging():
     assert reported_lines(caught.value) == marked_lines(positive)
 
 
+@pytest.mark.long
+@pytest.mark.parametrize("where", ["kernel", "device function"])
+def test_a_division_by_zero_traps_if_its_function_asks_for_debugging(where):
+    @cuda.jit(device=True, debug=where == "device function", opt=False)
+    def share(a, b):
+        return a // b
+
+    @cuda.jit(debug=True, opt=False)
+    def divide(x):
+        x[0] = share(x[0], x[1]) // x[2]
+
+    vgpu.launch(divide, 1, 1, x := np.array([12, 2, 3]))
+    assert x[0] == 2
+    with pytest.raises(vgpu.Trap):
+        vgpu.launch(divide, 1, 1, np.array([12, 2, 0] if where == "kernel" else [12, 0, 3]))
+
+
 @cuda.jit(device=True, debug=True, opt=False)
 def assert_positive(x):
     if x <= 0:
