@@ -65,17 +65,14 @@ class Lanes:
         """The inclusive folds of the `active` lanes, which come first. `joined` says how far back a segment goes."""
         k, running = self.k, self.k.variables(value, "running")
         with self._doubling() as reach:
-            other = shuffle(k, "up", running, self.stride * reach, *self.mask)
+            other = self.earlier(running, reach)
             with k.when((self.position >= reach) & active), k.when(joined(reach)):
                 k.set_all(running, combine(other, running))
         return running
 
-    def earlier(self, value: Value) -> Value:
-        """The value of the lane before this one. In the first it means nothing, but is defined and may be stored."""
-        other = shuffle(self.k, "up", value, self.stride, *self.mask)
-        if not self.mask:
-            return other
-        return self.k.lets([select(self.position > 0, a, b) for a, b in zip(other, value, strict=True)], "other")
+    def earlier(self, value: Value, reach: Operand = 1) -> Value:
+        """The value of a lane before this one. It means nothing if there is none."""
+        return shuffle(self.k, "up", value, self.stride * reach, *self.mask)
 
     def broadcast(self, value: Value, position: Operand = 0) -> Value:
         source = self.k.constants.lane + (position - self.position) * self.stride
