@@ -5,6 +5,7 @@ a small one, and Hypothesis shrinks its size and its values apart.
 """
 
 import functools
+import itertools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -37,16 +38,39 @@ def inputs(signature: str | Signature | Program, *, max_cells: int = _MOST_CELLS
     No array with a named size has more than `max_cells` cells.
     For an IR program, the sizes are kept small enough for the interpreter.
     """
+    # An edge is cut off by another number, by which it shrinks one step at a time.
+    edges = st.sampled_from([x for x in _SIZES if x <= max(max_cells, 0)])
+    size = st.builds(min, edges, st.integers(0, _MOST_CELLS))
     if isinstance(signature, Program):
-        return _arguments(signature.params, _SIZES, max_cells, signature)
-    return _arguments(
-        (Signature.parse(signature) if isinstance(signature, str) else signature).params, _SIZES, max_cells
-    )
+        return _arguments(signature.params, size, max_cells, signature)
+    return _arguments((Signature.parse(signature) if isinstance(signature, str) else signature).params, size, max_cells)
 
 
 def large_inputs(signature: Signature) -> st.SearchStrategy[tuple[Any, ...]]:
-    """Those of `inputs` whose sizes are drawn from the edges of groups and tiles."""
-    return _arguments(signature.params, [x for x in _SIZES if x > 100], _MOST_CELLS)
+    """Sizes at the edges of groups and tiles. None is cut off, since Hypothesis favours small numbers."""
+    return _arguments(signature.params, st.sampled_from([x for x in _SIZES if x > 100]), _MOST_CELLS)
+
+
+def noisy_inputs(signature: Signature) -> list[tuple[Any, ...]]:
+    """For each named size, two inputs that are long in it: with integers of both signs, and with good indices."""
+    shapes, rng = list(map(shape_of, signature.params)), np.random.default_rng(0)
+    found = []
+    for long, is_tame in itertools.product(_named(shapes), (False, True)):
+        sizes = _fitted(shapes, {x: _SIZES[-1] if x == long else 2 for x in _named(shapes)}, _MOST_CELLS)
+        args = []
+        for param, shape in zip(signature.params, shapes, strict=True):
+            values = _noise(rng, element_of(param), math.prod(extents := [sizes[x] for x in shape]))
+            args.append((_tamed(values, 0, min(sizes.values())) if is_tame else values).reshape(extents)[()])
+        found.append(tuple(args))
+    return found
+
+
+def _noise(rng: np.random.Generator, element: Scalar, count: int) -> Values:
+    if element.kind in "fc":
+        parts = rng.uniform(-2, 2, count * element.size // element.component.size)
+        return parts.astype(element.component.dtype).view(element.dtype)
+    low, high = {"b": (0, 1), "u": (0, _MODEST), "i": (-_MODEST, _MODEST)}[element.kind]
+    return rng.integers(low, high, count, endpoint=True).astype(element.dtype)
 
 
 def awkward_inputs(signature: Signature) -> list[tuple[Any, ...]]:
@@ -93,9 +117,10 @@ def scalars(element: Scalar) -> st.SearchStrategy[Any]:
 
 @st.composite
 def _arguments(
-    draw: st.DrawFn, params: Sequence[Var], edges: Sequence[int], most: int, program: Program | None = None
+    draw: st.DrawFn, params: Sequence[Var], size: st.SearchStrategy[int], most: int, program: Program | None = None
 ) -> tuple[Any, ...]:
-    sizes = _sizes(draw, params, edges, most)
+    shapes = list(map(shape_of, params))
+    sizes = _fitted(shapes, {x: draw(size) for x in _named(shapes)}, most)
     while program and work(program, sizes) > _MOST_WORK and (large := [x for x in program.sizes if sizes[x] > 1]):
         sizes[max(large, key=sizes.__getitem__)] //= 2
     tame, bounds = draw(st.booleans()), list(sizes.values()) or [_DRAWN]
@@ -108,16 +133,16 @@ def _arguments(
     return tuple(x.copy() for x in args)
 
 
-def _sizes(draw: st.DrawFn, params: Sequence[Var], edges: Sequence[int], most: int) -> dict[Atom, int]:
-    """Each is an edge, cut off by a number that is mostly larger, and by which it shrinks one step at a time."""
-    shapes, edges = list(map(shape_of, params)), [x for x in edges if x <= max(most, 0)]
-    sizes = {
-        x: x.value if isinstance(x, Const) else min(draw(st.sampled_from(edges)), draw(st.integers(0, _MOST_CELLS)))
-        for x in dict.fromkeys(x for shape in shapes for x in shape)
-    }
+def _named(shapes: Sequence[Sequence[Atom]]) -> list[Atom]:
+    return list(dict.fromkeys(x for shape in shapes for x in shape if isinstance(x, Var)))
+
+
+def _fitted(shapes: Sequence[Sequence[Atom]], named: dict[Atom, int], most: int) -> dict[Atom, int]:
+    """All of the sizes, with the named ones no larger than `most` cells allow."""
+    sizes = {x: int(x.value) if isinstance(x, Const) else named[x] for shape in shapes for x in shape}
     for shape in shapes:
         _fit(sizes, shape, most)
-    _fit(sizes, [x for x in sizes if isinstance(x, Var)], _NEST * most)
+    _fit(sizes, list(named), _NEST * most)
     return sizes
 
 

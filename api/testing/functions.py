@@ -15,7 +15,7 @@ from soac.introspection import device_of, parameters_of, remade
 from soac.ir.errors import Location
 from soac.ir.nodes import Program
 from soac.signatures import Signature
-from soac.testing.arguments import awkward_inputs, inputs, large_inputs
+from soac.testing.arguments import awkward_inputs, inputs, large_inputs, noisy_inputs
 from soac.testing.oracle import Oracle, Replay
 from soac.testing.pasting import Paste, shown
 from soac.testing.search import count_of, smallest
@@ -100,10 +100,12 @@ def _rounds(source: Signature | SearchStrategy[Any], total: int) -> list[tuple[S
     """Strategies, with how many inputs each gives and its share of the time, which a few large inputs use up."""
     if isinstance(source, SearchStrategy):
         return [(source.map(lambda x: x if type(x) is tuple else (x,)), total, 1)]
-    fixed = [(just(args), 1, 0) for args in awkward_inputs(source)[: total // 5]]
+    awkward = [(just(args), 1, 0) for args in awkward_inputs(source)[: total // 5]]
+    # These come last, since their values do not shrink.
+    noisy = [(just(args), 1, 0) for args in noisy_inputs(source)[: total // 5 - len(awkward)]]
     large = math.floor(0.3 * total)
-    small = total - len(fixed) - large
-    return [(inputs(source, max_cells=_SMALL), small, 0.5), *fixed, (large_inputs(source), large, 0.5)]
+    small = total - len(awkward) - len(noisy) - large
+    return [(inputs(source, max_cells=_SMALL), small, 0.5), *awkward, (large_inputs(source), large, 0.5), *noisy]
 
 
 def _devices(function: Jitted, given: str | Sequence[str] | None, reference: object) -> list[str]:
