@@ -1,8 +1,9 @@
 """`check`."""
 
 import math
+import time
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -77,8 +78,8 @@ def check(
     function = f if isinstance(f, Jitted) else jit(f)
     source = _source(function, signature_or_strategy)
     judge = _Judge(function, _devices(function, devices, reference), reference, progress)
-    for strategy, count, share in _rounds(source, count_of(examples)):
-        if count and (found := smallest(strategy, judge, count, seed, seconds and seconds * share)):
+    for strategy, count, limit in _rounds(source, count_of(examples), math.inf if seconds is None else seconds):
+        if count and (found := smallest(strategy, judge, count, seed, limit)):
             args, fault = trimmed(source.params, *found, judge) if isinstance(source, Signature) else found
             raise AssertionError(f"{fault}\n\n{judge.describe(args)}\n\n{judge.test(args)}")
     if not judge.report.compared:
@@ -96,16 +97,23 @@ def _source(function: Jitted, given: str | SearchStrategy[Any] | None) -> Signat
     return Signature.parse(source) if isinstance(source, str) else source
 
 
-def _rounds(source: Signature | SearchStrategy[Any], total: int) -> list[tuple[SearchStrategy[Any], int, float]]:
-    """Strategies, with how many inputs each gives and its share of the time, which a few large inputs use up."""
+def _rounds(
+    source: Signature | SearchStrategy[Any], total: int, seconds: float
+) -> Iterator[tuple[SearchStrategy[Any], int, float]]:
+    """Strategies, with their shares of the inputs and of the time. Those that shrink best come first."""
     if isinstance(source, SearchStrategy):
-        return [(source.map(lambda x: x if type(x) is tuple else (x,)), total, 1)]
-    awkward = [(just(args), 1, 0) for args in awkward_inputs(source)[: total // 5]]
-    # These come last, since their values do not shrink.
-    noisy = [(just(args), 1, 0) for args in noisy_inputs(source)[: total // 5 - len(awkward)]]
-    large = math.floor(0.3 * total)
-    small = total - len(awkward) - len(noisy) - large
-    return [(inputs(source, max_cells=_SMALL), small, 0.5), *awkward, (large_inputs(source), large, 0.5), *noisy]
+        yield source.map(lambda x: x if type(x) is tuple else (x,)), total, seconds
+        return
+    awkward = awkward_inputs(source)[: total // 5]
+    noisy, large = noisy_inputs(source)[: total // 5 - len(awkward)], math.floor(0.3 * total)
+    yield inputs(source, max_cells=_SMALL), total - len(awkward) - len(noisy) - large, 0.4 * seconds
+    yield from ((just(args), 1, 0) for args in awkward)
+    yield large_inputs(source), large, 0.3 * seconds
+    deadline = time.monotonic() + 0.3 * seconds
+    for args in noisy:
+        yield just(args), 1, 0
+        if deadline < time.monotonic():
+            return
 
 
 def _devices(function: Jitted, given: str | Sequence[str] | None, reference: object) -> list[str]:

@@ -3,7 +3,9 @@ import pytest
 from hypothesis import find, given, settings
 
 import soac
+from soac.signatures import Signature
 from soac.testing import inputs
+from soac.testing.arguments import noisy_inputs
 
 SEARCH = settings(max_examples=2000, derandomize=True, database=None)
 
@@ -41,6 +43,13 @@ def test_awkward_values_and_sizes_are_drawn():
     assert np.isinf(floats).any()
     assert np.signbit(floats[floats == 0]).any()
     assert (integers.min(), integers.max()) == (-128, 127)
+
+
+def test_each_named_size_is_long_in_signed_noise_and_in_good_indices():
+    found = noisy_inputs(Signature.parse("i32[n,m], c64[m]"))
+    assert [x.shape for x, _ in found] == [(9217, 2), (9217, 2), (2, 9217), (2, 9217)]
+    assert [set(x.flat) == {0, 1} for x, _ in found] == [False, True] * 2
+    assert all(x.min() < 0 < x.max() for x, _ in found[::2])
 
 
 def test_a_bad_signature_is_refused_at_once():

@@ -251,20 +251,19 @@ def test_no_seed_misses_a_value_that_is_not_finite(odd):
             )
 
 
-@pytest.mark.parametrize("axis", range(2))
-def test_no_seed_misses_a_negative_number_in_a_long_array(axis):
+def test_no_seed_misses_a_negative_number_in_a_long_array():
     with pytest.raises(AssertionError, match="smallest failing input"):
         check(
             lambda x: (x < 0).any(),
             "i32[n,m]",
-            reference=lambda x: (x < 0).any() & (x.shape[axis] < 9000),
+            reference=lambda x: (x < 0).any() & (len(x) < 9000),
             devices="interp",
             examples=100,
             seconds=0,
         )
 
 
-@pytest.mark.parametrize(("source", "want"), [("i32[n]", 1 + 8 + 2 + 1), (st.integers(0, 1000), 1)])
+@pytest.mark.parametrize(("source", "want"), [("i32[n]", 1 + 8 + 1 + 1), (st.integers(0, 1000), 1)])
 def test_with_no_time_each_round_tries_one_input_and_progress_hears_of_it(source, want):
     heard = []
     report = check(
