@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, TypeAlias
 
@@ -20,7 +21,7 @@ from numba import cuda
 if cuda.config.ENABLE_CUDASIM:
     raise DeviceError("Numba's simulator compiles nothing: unset NUMBA_ENABLE_CUDASIM")
 
-from numba.cuda import cudaimpl, dispatcher, types
+from numba.cuda import cgutils, cudaimpl, dispatcher, types
 from numba.cuda.compiler import compile_cuda, kernel_fixup
 from numba.cuda.core.compiler_lock import global_compiler_lock
 from numba.cuda.core.errors import NumbaError
@@ -34,6 +35,7 @@ Dispatcher: TypeAlias = Any
 NumbaType: TypeAlias = Any
 Capability: TypeAlias = tuple[int, int]
 
+_RESHAPE = str(Path(dispatcher.__file__).with_name("reshape_funcs.cu"))
 _generic_array = cudaimpl._generic_array
 _DATA = 4
 """The position of the pointer among the fields of an array."""
@@ -62,7 +64,7 @@ def compile_ptx(
 ) -> str:
     """`fma` lets a multiply and an add fuse. With `lines`, instructions say where in the source they come from.
 
-    With `link`, the CUDA C++ that the kernel calls is compiled too: Numba does its float16 arithmetic there.
+    With `link`, the CUDA C++ that the kernel calls is compiled too: Numba has `reshape` and float16 there.
     Where a kernel with `debug=True` would raise, it traps.
     """
     options = kernel.targetoptions
@@ -88,7 +90,8 @@ def compile_ptx(
         library._nvvm_options = library._nvvm_options | {"fma": fma}
         ptx = str(library.get_asm_str(cc=capability))
         if link:
-            ptx += _linked({*library._linking_files, *(options.get("link") or ())}, capability)
+            helpers = [_RESHAPE] * any(helper in ptx for helper in dispatcher.reshape_funcs)
+            ptx += _linked({*library._linking_files, *(options.get("link") or ()), *helpers}, capability)
     # Numba declares a pointer to a Python environment, which no kernel uses and whose name changes from run to run.
     return re.sub(r"^\.common .*NumbaEnv.*\n", "", ptx, flags=re.MULTILINE) + "\n"
 
@@ -131,7 +134,8 @@ def _compile_with_lines(*args: object, **options: object) -> object:
 def _separate_array(context: Any, builder: ir.IRBuilder, **spec: Any) -> ir.Value:
     """Make each `cuda.local.array` a variable of its own, so that its bounds show in the PTX.
 
-    NVVM would keep it in registers and drop an overrun, or pack it with the others.
+    NVVM would keep it in registers and drop an overrun, or pack it with the others. Like Numba's own, it is made and
+    filled with zeros where its function starts.
     """
     array = _generic_array(context, builder, **spec)
     if spec["addrspace"] != nvvm.ADDRSPACE_LOCAL:
@@ -140,9 +144,12 @@ def _separate_array(context: Any, builder: ir.IRBuilder, **spec: Any) -> ir.Valu
     size = math.prod(spec["shape"]) * context.get_abi_sizeof(element)
     alignment = spec["alignment"] or min(size & -size, 16)
     text = f".local .align {alignment} .b8 local_array_${{:uid}}[{size}]; mov.u64 $0, local_array_${{:uid}};"
-    address = builder.asm(ir.FunctionType(ir.IntType(64), []), text, "=l", [], side_effect=True)
-    local = builder.inttoptr(address, element.as_pointer(nvvm.ADDRSPACE_LOCAL))
-    return builder.insert_value(array, builder.addrspacecast(local, element.as_pointer()), _DATA)
+    with builder.goto_entry_block():
+        address = builder.asm(ir.FunctionType(ir.IntType(64), []), text, "=l", [], side_effect=True)
+        local = builder.inttoptr(address, element.as_pointer(nvvm.ADDRSPACE_LOCAL))
+        data = builder.addrspacecast(local, element.as_pointer())
+        cgutils.memset(builder, data, address.type(size), 0)
+    return builder.insert_value(array, data, _DATA)
 
 
 @contextmanager

@@ -76,10 +76,10 @@ class Report:
     def _undefined_value(self) -> tuple[type[DeviceError], str, str] | None:
         if self.finding.fault != Fault.UNDEFINED_VALUE:
             return None
-        if "shfl" in (text := self.kernel.sites[site_of(self.finding.other_deed)].text):
+        if "shfl" in self.kernel.sites[site_of(self.finding.other_deed)].text:
             origin = "a shuffle whose source lane has exited, does not exist or is not in the mask"
         else:
-            origin = f"a read of {'local' if '.local' in text else 'shared'} memory that is uninitialised"
+            origin = "a read of shared memory that is uninitialised"
         return Uninitialised, "uses an undefined value", f"which comes from {origin}"
 
     def _bad_access(self) -> tuple[type[DeviceError], str, str]:

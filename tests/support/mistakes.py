@@ -212,20 +212,6 @@ def device_array_is_taken_for_zeros(wrong):
     return Trial(row_sums, 1, 32, X.reshape(32, 8).sum(1), (X.reshape(32, 8), cuda.Out(zeros(32))))
 
 
-@mistake(vgpu.Uninitialised, "local memory")
-def local_array_is_taken_for_zeros(wrong):
-    @cuda.jit
-    def sum_by_parity(out, x):
-        t, sums = cuda.threadIdx.x, cuda.local.array(2, int64)
-        if not wrong:
-            sums[:] = 0
-        for j in range(x.shape[1]):
-            sums[x[t, j] & 1] += x[t, j]  # <
-        out[t] = sums[1]  # <
-
-    return Trial(sum_by_parity, 1, 32, (X * (X & 1)).reshape(32, 8).sum(1), (X.reshape(32, 8),))
-
-
 # Races within a group
 
 

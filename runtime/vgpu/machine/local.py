@@ -1,44 +1,39 @@
 """Undefined values in a thread's local memory, which may hold them as registers do.
 
-Each byte has a mark, which lies one span below it. The routines speak of an element of the access just made.
+Each byte has an origin, from the time when the thread first stores one. The routines speak of the access just made.
 """
 
-from soac.runtime.vgpu.machine.primitives import byte_at, fill
+from typing import cast
+
+from soac.runtime.native.words import Array
+from soac.runtime.vgpu.machine.heap import allocate
+from soac.runtime.vgpu.machine.primitives import fill
 from soac.runtime.vgpu.machine.state import POISON, Thread
-
-UNWRITTEN = 0
-DEFINED = 1
-UNDEFINED = 2
-
-
-def marks_of(thread: Thread) -> int:
-    return thread.local - thread.launch.local_span
 
 
 def clear_local(thread: Thread) -> None:
     fill(thread.local, POISON, thread.launch.local_span)
-    fill(marks_of(thread), UNWRITTEN, thread.launch.local_span)
+    if thread.origins:
+        fill(thread.origins, 0, 8 * thread.launch.local_span)
 
 
 def define_local(thread: Thread) -> None:
-    fill(marks_of(thread) + thread.launch.address, DEFINED, thread.launch.size)
+    if thread.origins:
+        fill(thread.origins + 8 * thread.launch.address, 0, 8 * thread.launch.size)
 
 
 def store_origin(thread: Thread, offset: int, size: int, origin: int) -> None:
-    if origin and not thread.launch.fault:
-        fill(marks_of(thread) + thread.launch.address + offset, UNDEFINED, size)
-        thread.stored_origin = origin
+    launch = thread.launch
+    if origin and not thread.origins:
+        thread.origins = allocate(launch, 8 * launch.local_span)
+    if origin and not launch.fault:
+        for i in range(size):
+            cast(Array[int], thread.origins)[launch.address + offset + i] = origin
 
 
 def load_origin(thread: Thread, offset: int, size: int) -> int:
-    """One defined byte is enough, since a record is copied with its padding."""
-    if thread.launch.fault:
-        return 0
-    origin = thread.last_site
-    for i in range(size):
-        mark = byte_at(marks_of(thread) + thread.launch.address + offset + i)
-        if mark == DEFINED:
-            return 0
-        if mark == UNDEFINED:
-            origin = thread.stored_origin
-    return origin
+    if thread.origins and not thread.launch.fault:
+        for i in range(size):
+            if origin := cast(Array[int], thread.origins)[thread.launch.address + offset + i]:
+                return origin
+    return 0

@@ -63,7 +63,7 @@ def begin(launch: Launch) -> None:
 
 def build_group(launch: Launch) -> Group:
     """A group's records and memory, in one block. Later groups reuse them."""
-    thread_size = sizeof(Thread) + 8 * (launch.frame_words + launch.trip_words) + 2 * launch.local_span
+    thread_size = sizeof(Thread) + 8 * (launch.frame_words + launch.trip_words) + launch.local_span
     fixed_size = sizeof(Group) + BARRIERS * sizeof(Barrier) + launch.warps * sizeof(Warp)
     shared_size = 2 * launch.shared_span + shadow_size(launch.shared_span)
     free = allocate(launch, fixed_size + shared_size + launch.threads * thread_size)

@@ -166,7 +166,7 @@ class Thread(Record):
     frame: Array[int]  # registers that outlive a block
     trips: Array[int]  # for each loop, a number that names the current iteration
     local: int
-    stored_origin: int  # of the last undefined value that it put there
+    origins: int  # a word for each byte of that, or 0 while all are defined
     resume: int  # the site at which it stopped, or 0 at the start
     fuel: int  # loop iterations until it must let others run
     who: int

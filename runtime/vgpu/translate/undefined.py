@@ -1,9 +1,9 @@
 """Undefined values that a correct kernel may compute with, as long as it discards the result.
 
-They come from a shuffle whose source lane took no part, from unwritten local memory, and from a load at a fixed address
-in shared memory, which compilers hoist out of the branch that guards it. Each register that such a value can reach has
-a companion, which holds its *origin*: the site that made it, or 0. It is a fault when it reaches an address, a branch,
-a vote, or memory that is not the thread's own.
+They come from a shuffle whose source lane took no part, and from a load at a fixed address in shared memory, which
+compilers hoist out of the branch that guards it. Each register that such a value can reach has a companion, which
+holds its *origin*: the site that made it, or 0. It is a fault when it reaches an address, a branch, a vote, or memory
+that is not the thread's own.
 """
 
 import re

@@ -68,29 +68,26 @@ def test_a_fault_names_the_kernel_the_thread_and_the_line():
     )
 
 
-@pytest.mark.parametrize(
-    ("before", "origin"),
-    [("", "a read of local memory"), ("shfl.sync.idx.b32 %r1, %r0, 5, 31, 1;", "a shuffle")],
-)
-def test_local_memory_holds_an_undefined_value_until_it_is_used(before, origin):
-    stored = f"mov.u32 %r0, 7; ld.local.u32 %r1, [l]; {before} st.local.v2.u32 [l], {{%r0, %r1}};"
+def test_local_memory_holds_an_undefined_value_until_it_is_used():
+    stored = """mov.u32 %r0, 7; shfl.sync.idx.b32 %r1, %r0, 5, 31, 1; st.local.v2.u32 [l], {%r0, %r1};
+        shfl.sync.idx.b32 %r1, %r0, 6, 31, 1; st.local.u16 [l+8], %r1;"""
     loaded = f"{stored} ld.local.v2.u32 {{%r2, %r3}}, [l];"
     assert run(f"{loaded} st.u8 [%out], %r2;")[0] == 7
     assert run(f"{stored} st.local.u32 [l+4], 9; ld.local.u32 %r3, [l+4]; st.u8 [%out], %r3;")[0] == 9
-    with pytest.raises(Uninitialised, match=origin):
-        run(f"{loaded} st.u8 [%out], %r3;")
+    for use in f"{loaded} st.u8 [%out], %r3;", f"{stored} ld.local.u64 %d0, [l]; st.u64 [%out], %d0;":
+        with pytest.raises(Uninitialised, match=r"shfl.sync.idx.b32 %r1, %r0, 5"):
+            run(use)
 
 
-def test_a_group_does_not_inherit_the_local_memory_of_an_earlier_one():
-    body = f"""{VARIABLES} setp.ne.u32 %p0, %g, LAST; @%p0 st.local.u8 [l], 0;
-        ld.local.u8 %h1, [l]; mad.wide.u32 %d0, %g, 1, %out; st.u8 [%d0], %h1;"""
-    for group in range(0, 100, 20):
-        with pytest.raises(Uninitialised, match=rf"group \({group}, "):
-            kernel(body.replace("LAST", str(group))).launch("k", 100, 1, np.zeros(100, np.uint8))
+def test_a_group_does_not_inherit_the_undefined_values_of_an_earlier_one():
+    body = f"""{VARIABLES} ld.local.u8 %h1, [l]; mad.wide.u32 %d0, %g, 1, %out; st.u8 [%d0], %h1;
+        shfl.sync.idx.b32 %r1, %t, 5, 31, 1; st.local.u32 [l], %r1;"""
+    kernel(body).launch("k", 100, 1, out := np.zeros(100, np.uint8))
+    assert out.all()
 
 
 def test_local_memory_starts_as_poison_in_every_group():
-    body = f"""{VARIABLES} cvta.local.u64 %d0, l; ld.u8 %h1, [%d0]; st.local.u8 [l], 0;
+    body = f"""{VARIABLES} ld.local.u8 %h1, [l]; st.local.u8 [l], 0;
         mad.wide.u32 %d0, %g, 1, %out; st.u8 [%d0], %h1;"""
     kernel(body).launch("k", 100, 1, out := np.zeros(100, np.uint8))
     assert (out == 0xCD).all()

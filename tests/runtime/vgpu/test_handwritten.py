@@ -107,6 +107,29 @@ def test_a_kernel_may_use_every_kind_of_memory_atomics_and_maths():
         vgpu.launch(mix, 2, 64, x, total, most, shared=256)
 
 
+@pytest.mark.long
+def test_a_local_array_is_one_array_of_zeros_however_its_loop_is_unrolled():
+    @cuda.jit
+    def count(out):
+        for j in range(len(out)):
+            tally = cuda.local.array(2, np.int32)
+            tally[j & 1] += 1
+            out[j] = tally[j & 1]
+
+    vgpu.launch(count, 1, 1, out := np.zeros(9, int))
+    same(out, np.arange(9) // 2 + 1)
+
+
+@pytest.mark.long
+def test_a_kernel_may_reshape():
+    @cuda.jit
+    def corner(x):
+        x[0] = x.reshape((2, 3))[1, 0]
+
+    vgpu.launch(corner, 1, 1, x := np.arange(6))
+    assert x[0] == 3
+
+
 def test_a_fault_in_a_device_function_names_its_line():
     @cuda.jit(device=True)
     def following(x, i):
