@@ -102,9 +102,10 @@ class Report:
         return layouts[self.finding.space].starts if self.finding.space in layouts else {}
 
     def _loose_alignment(self) -> list[str]:
+        """Numba takes no alignment below 8."""
         address, size = self.finding.address, self.finding.size
         return [
-            f"help: {x.name} is declared with an alignment of {x.alignment}. In Numba, give it alignment={size}"
+            f"help: {x.name} is declared with an alignment of {x.alignment}. In Numba, give it alignment={max(size, 8)}"
             for x, start in self._variables().items()
             if address - start in range(0, x.size, size)
         ]

@@ -135,7 +135,7 @@ def local_array_runs_into_the_next(wrong):
 
 @mistake(vgpu.OutOfBounds, "alignment of 1. In Numba, give it alignment=8")
 def shared_records_are_not_aligned(wrong):
-    record, alignment = from_dtype(np.dtype([("key", "i8"), ("value", "i8")], align=True)), None if wrong else 8
+    record, alignment = from_dtype(np.dtype([("key", "i4"), ("value", "i4")], align=True)), None if wrong else 8
 
     @cuda.jit
     def reverse(out, x):
