@@ -69,6 +69,8 @@ class _Module:
 
     def _function(self, name: str, function: imp.Function) -> str:
         w = Writer(self._processor, function.group_size, full_width=not function.mostly_scalar)
+        # This has the frame made at once. If LLVM puts that off, its probes of a large frame overwrite a live `r11`.
+        w.do(f"store volatile i8 0, ptr {w.slot('i8')}")
         given, pointers, promised = {}, {}, {}
         for position, x in enumerate(function.params):
             word = w.let(f"getelementptr i64, ptr %words, i64 {position}")

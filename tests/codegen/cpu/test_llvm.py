@@ -1,12 +1,14 @@
 """Branches and loops as masks, on processors of each width."""
 
+import re
+
 import numpy as np
 import pytest
 from compare import same
 
 import soac
 from soac.codegen import Processor
-from soac.runtime.native.code import Effort, object_code
+from soac.runtime.native.code import Effort, object_code, optimised
 
 HOST = Processor.host()
 
@@ -83,3 +85,15 @@ def test_extremes_keep_nan_and_the_second_of_equal_zeros(cpu, dtype):
     least, most = soac.jit(lambda a, b: (np.minimum(a, b), np.maximum(a, b)))(a, b)
     assert least.tobytes() == np.where((a < b) | np.isnan(a), a, b).tobytes()
     assert most.tobytes() == np.where((a > b) | np.isnan(a), a, b).tobytes()
+
+
+@pytest.mark.parametrize("features", ["+sse2", "+avx2,+fma,+f16c"])
+def test_a_large_frame_is_probed_before_any_branch(features):
+    """Behind a branch, LLVM's loop of probes would overwrite a live `r11`, such as the end of a task."""
+    processor = Processor("x86_64-unknown-linux-gnu", "x86-64", features)
+    text = soac.jit(lambda x: x.sum(axis=0), processor=processor).lower(signature="f64[n,3]").llvm
+    machine = processor.machine(Effort.FULL)
+    functions = machine.emit_assembly(optimised(text, machine, Effort.FULL)).split("@function")
+    starts = [x.partition("movq\t%rsp, %r11")[0] for x in functions if "movq\t%rsp, %r11" in x]
+    assert starts
+    assert not any(re.search(r"^\tj", start, re.MULTILINE) for start in starts)
