@@ -1,12 +1,13 @@
 """Branches and loops, over scalars and arrays."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+from soac.ir.builder import Builder
 from soac.ir.nodes import If, Loop, Stm
 from soac.ir.types import BOOL, I64, TRUE, Array, Atom, Scalar, Type, Var, const, shape_of
 from soac.testing.programs.combinators import filtered
-from soac.testing.programs.elements import ONE, put_into, read, results
+from soac.testing.programs.elements import ONE, ZERO, put_into, read, results
 from soac.testing.programs.monoids import Operator, primitive
 from soac.testing.programs.writer import Shape, Writer
 
@@ -80,8 +81,25 @@ def loop(w: Writer, type: Type) -> Var:
     folds = [primitive(w, x) if isinstance(x, Scalar) and w.one_in(2) else None for x in types]
     initial = [op.admit([_value(w, x)])[0] if op else _value(w, x) for x, op in zip(types, folds, strict=True)]
     count = _few(w) if w.one_in(2) else w.pick([*shape_of(initial[0]), *w.shape(1)])
-    w.offer(*(targets := w.loop(count, initial, step)))
+    w.offer(*(targets := (witnessed_loop if w.scope.may_fail else Builder.loop)(w, count, initial, step)))
     return targets[0]
+
+
+def witnessed_loop(
+    w: Builder, count: Atom, initial: Sequence[Atom], step: Callable[..., Sequence[Atom]]
+) -> Sequence[Var]:
+    """A loop that must run, since a check reads one more field of its state. That check holds.
+
+    Otherwise the loop could become a combinator, and be dropped with its own checks if its results prove needless.
+    """
+
+    def counting(i: Var, witness: Var, *state: Var) -> list[Atom]:
+        goes_on, *values = step(i, *state)
+        return [goes_on, w.apply("add", witness, w.apply("multiply", i, const(2))), *values]
+
+    witness, *targets = w.loop(count, [ZERO, *initial], counting)
+    w.check(w.apply("not_equal", witness, ONE), ArithmeticError, "{} is odd", witness)
+    return targets
 
 
 def loop_of_arrays(w: Writer, element: Scalar, shape: Shape) -> Var:

@@ -9,13 +9,16 @@ from hypothesis.vendor.pretty import pretty
 
 import soac
 from soac import ir
+from soac.compiler import optimise
+from soac.ir.builder import Builder
 from soac.ir.nodes import Soac
 from soac.ir.ops import OPS
 from soac.ir.traverse import contains, lambdas, walk
-from soac.ir.types import element_of
+from soac.ir.types import I64, TRUE, Array, element_of
 from soac.testing import inputs, programs
 from soac.testing.arguments import scalars
 from soac.testing.programs import RULES
+from soac.testing.programs.control import witnessed_loop
 from soac.testing.programs.monoids import operator
 from soac.testing.programs.work import work
 from soac.testing.programs.writer import Writer
@@ -79,6 +82,22 @@ def test_inputs_fit_and_are_small_enough_to_interpret(program, data):
         ir.interpret(program, *args)
     except ArithmeticError:
         assert contains(program.body.stms, ir.Assert)
+
+
+def test_a_loop_whose_result_is_needless_still_makes_its_checks():
+    w = Builder()
+    n = w.var("n", I64)
+    flags, marks = (w.var(name, Array(ir.Scalar.BOOL, (n,))) for name in ("flags", "marks"))
+
+    def step(i, state):
+        (flag,), (mark,) = w.emit(ir.Index(flags, (i,))), w.emit(ir.Index(marks, (i,)))
+        w.check(flag, ArithmeticError, "{} is clear", i)
+        return [TRUE, w.apply("bitwise_or", state, mark)]
+
+    program = optimise(ir.Program("p", (n,), (flags, marks), w.body(lambda: witnessed_loop(w, n, [TRUE], step))))
+    assert ir.interpret(program, np.ones(4, bool), np.zeros(4, bool))
+    with pytest.raises(ArithmeticError, match="2 is clear"):
+        ir.interpret(program, np.arange(4) != 2, np.zeros(4, bool))
 
 
 @pytest.mark.long
