@@ -62,7 +62,7 @@ def compile_ptx(
     lines: bool,
     link: bool = False,
 ) -> str:
-    """`fma` lets a multiply and an add fuse. With `lines`, instructions say where in the source they come from.
+    """`fma` lets a multiply and an add fuse. With `lines`, the PTX shows source lines and local arrays' bounds.
 
     With `link`, the CUDA C++ that the kernel calls is compiled too: Numba has `reshape` and float16 there.
     Where a kernel with `debug=True` would raise, it traps.
@@ -122,7 +122,7 @@ def _driverless(capability: Capability, lines: bool) -> Iterator[None]:
         global_compiler_lock,
         _replacing(dispatcher, "get_current_device", lambda: device),
         _replacing(dispatcher, "compile_cuda", _compile_with_lines if lines else compile_cuda),
-        _replacing(cudaimpl, "_generic_array", _separate_array),
+        _replacing(cudaimpl, "_generic_array", _separate_array if lines else _generic_array),
     ):
         yield
 

@@ -23,6 +23,9 @@ from soac.testing.search import count_of, smallest
 from soac.testing.trimming import trimmed
 
 _SMALL = 70
+_LARGE_INPUTS = 0.3
+"""Their share of all inputs."""
+_SMALL_TIME, _LARGE_TIME, _NOISY_TIME = 0.4, 0.3, 0.3
 
 
 @dataclass(slots=True)
@@ -105,11 +108,11 @@ def _rounds(
         yield source.map(lambda x: x if type(x) is tuple else (x,)), total, seconds
         return
     awkward = awkward_inputs(source)[: total // 5]
-    noisy, large = noisy_inputs(source)[: total // 5 - len(awkward)], math.floor(0.3 * total)
-    yield inputs(source, max_cells=_SMALL), total - len(awkward) - len(noisy) - large, 0.4 * seconds
+    noisy, large = noisy_inputs(source)[: total // 5 - len(awkward)], math.floor(_LARGE_INPUTS * total)
+    yield inputs(source, max_cells=_SMALL), total - len(awkward) - len(noisy) - large, _SMALL_TIME * seconds
     yield from ((just(args), 1, 0) for args in awkward)
-    yield large_inputs(source), large, 0.3 * seconds
-    deadline = time.monotonic() + 0.3 * seconds
+    yield large_inputs(source), large, _LARGE_TIME * seconds
+    deadline = time.monotonic() + _NOISY_TIME * seconds
     for args in noisy:
         yield just(args), 1, 0
         if deadline < time.monotonic():

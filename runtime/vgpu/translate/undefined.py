@@ -57,7 +57,7 @@ def check(op: Operation, *operands: str) -> None:
 
 def follow(op: Operation, rule: Rule) -> None:
     """Translate an instruction, and pass the origin of its sources on to its results."""
-    operands, size = op.instruction.operands, _element_size(op.instruction)
+    operands = op.instruction.operands
     if _is_local(op.instruction, "st"):
         _store_local(op, rule)
         return
@@ -67,7 +67,7 @@ def follow(op: Operation, rule: Rule) -> None:
         rule(op)
         return
     if is_hoistable := _is_hoistable(op.instruction):
-        op.frame.set_field("hoisted", size)
+        op.frame.set_field("hoisted", _element_size(op.instruction))
     # The rule may overwrite what decides between the sources.
     chosen = _chosen(op)
     rule(op)
@@ -76,6 +76,7 @@ def follow(op: Operation, rule: Rule) -> None:
             is_undefined = ~(op.frame.field(Thread, "undefined") >> position & 1).eq(0)
             site = is_undefined.select(op.frame.field(Thread, "last_site").to(U32), 0)
         elif _is_local(op.instruction, "ld"):
+            size = _element_size(op.instruction)
             site = op.tell(load_origin, position * size, size).to(U32)
         elif op.opcode == "shfl" and position == 0:
             site = (op.frame.field(Thread, "result") >> 32).to(U32)
