@@ -133,6 +133,18 @@ def local_array_runs_into_the_next(wrong):
     return Trial(weigh, 1, 32, X[lanes + lanes % 4] * (lanes % 4 + 1), (X, 4))
 
 
+@mistake(vgpu.OutOfBounds, "of local_array_. of 512 bytes")
+def row_of_a_local_array_is_one_too_far(wrong):
+    @cuda.jit
+    def last_row(out, x, rows):
+        t, table, other = cuda.threadIdx.x, cuda.local.array((2, 32), int64), cuda.local.array((2, 32), int64)
+        table[rows - 1 + wrong, 31] = x[t]  # <
+        other[t % 2, t] = t
+        out[t] = table[rows - 1, 31] + other[t % 2, t]
+
+    return Trial(last_row, 1, 32, X[:32] + np.arange(32), (X, 2))
+
+
 @mistake(vgpu.OutOfBounds, "alignment of 1. In Numba, give it alignment=8")
 def shared_records_are_not_aligned(wrong):
     record, alignment = from_dtype(np.dtype([("key", "i4"), ("value", "i4")], align=True)), None if wrong else 8

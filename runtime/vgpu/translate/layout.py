@@ -10,23 +10,28 @@ from soac.runtime.vgpu.ptx import Variable
 
 @dataclass(slots=True)
 class Layout:
-    """Variables with gaps between them, so that an overrun of one is not an access to the next."""
+    """Variables with gaps between them, so that an overrun of one is not an access to the next.
+
+    A gap is `gap` bytes longer than the variable before it, since an index that is off by one may skip a whole row.
+    """
 
     gap: int
     starts: dict[Variable, int] = field(default_factory=dict)
     _used: int = 0
+    _reach: int = 0
 
     def place(self, variable: Variable) -> int:
         if variable not in self.starts:
             # Aligned as declared and no better, since nothing else is promised.
             start = self.end + -self.end % (2 * variable.alignment) + variable.alignment
-            self.starts[variable], self._used = start, start + variable.size
+            self.starts[variable] = start
+            self._used, self._reach = start + variable.size, start + 2 * variable.size
         return self.starts[variable]
 
     @property
     def end(self) -> int:
         """The first address that is a gap away from every variable."""
-        return self._used + self.gap + -self._used % self.gap
+        return self._reach + self.gap + -self._reach % self.gap
 
     @property
     def size(self) -> int:
