@@ -19,6 +19,9 @@ from soac.testing.closeness import distance, is_float, nudged, ulp
 Combine: TypeAlias = Callable[[Fields, Fields], Fields]
 Term: TypeAlias = "str | tuple[Term, Term]"
 
+OPERATOR_ERRORS = ArithmeticError, AssertionError, LookupError, ValueError
+"""What an operator may raise on operands that it was not written for."""
+
 _FLOOR, _NUDGE, _MARGIN, _TRIALS = 32, 4, 8, 12
 
 
@@ -90,7 +93,7 @@ class _Trial:
                 return self._value(term, lambda fields: fields)
         except OverflowError as error:
             raise OutOfRange from error
-        except (ArithmeticError, AssertionError, LookupError, ValueError) as error:
+        except OPERATOR_ERRORS as error:
             return error
 
     def _value(self, term: Term, adjust: Callable[[Fields], Fields]) -> Fields:
@@ -125,16 +128,14 @@ class _Trial:
         computed, rng = self._computed(), np.random.default_rng(0)
 
         def nudge(fields: Fields) -> Fields:
-            steps = (_NUDGE * rng.integers(-1, 2, np.shape(x)) for x in fields)
+            # Steps of one size could keep the last bits, and with them the error that a compensated sum holds.
+            steps = (rng.integers(-1, 2, np.shape(x)) * rng.uniform(_NUDGE / 2, _NUDGE, np.shape(x)) for x in fields)
             return [nudged(x, step) if moves else x for x, step, moves in zip(fields, steps, computed, strict=True)]
 
         for term, exact in itertools.islice(
             itertools.cycle(zip(terms, (left, right), strict=True)), 2 * _TRIALS * any(computed)
         ):
-            with (
-                np.errstate(all="ignore"),
-                contextlib.suppress(ArithmeticError, AssertionError, LookupError, ValueError),
-            ):
+            with np.errstate(all="ignore"), contextlib.suppress(*OPERATOR_ERRORS):
                 moved = map(distance, self._value(term, nudge), exact)
                 slack = [np.maximum(old, _MARGIN * new) for old, new in zip(slack, moved, strict=True)]
             if _within(gaps, slack):

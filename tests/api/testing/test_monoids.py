@@ -21,6 +21,13 @@ def merge(x, y):
     return n, x[1] + gap * y[0] / n, x[2] + y[2] + gap * gap * x[0] * y[0] / n
 
 
+def compensated(a, b):
+    """A sum, and what rounding has taken from it."""
+    total = a[0] + b[0]
+    share = total - a[0]
+    return total, a[1] + b[1] + ((a[0] - (total - share)) + (b[0] - share))
+
+
 def saturating(a, b):
     return max(min(int(a) + int(b), 127), -128)
 
@@ -38,6 +45,7 @@ HONEST = {
     "logaddexp": (np.logaddexp, -np.inf, F32, True),
     "either": (lambda a, b: 1 - (1 - a) * (1 - b), 0, F32, True),
     "affine": (compose, (1, 0), (F32, F32), False),
+    "compensated": (compensated, (0, 0), (F32, F32), True),
     "matrices": (np.matmul, np.eye(2), hnp.arrays(F32, (2, 2)), False),
     "welford": (merge, (0, 0, 0), st.tuples(st.integers(1, 1000), st.floats(-1e30, 1e30), st.floats(0, 1e30)), True),
 }
@@ -65,6 +73,7 @@ def test_an_honest_operator_passes(name):
     [
         ("sum", [F32(1e30), F32(-1e30), F32(1)]),
         ("sum", [F32(3e38), F32(-3e38)]),
+        ("compensated", [(F32(x), F32(0)) for x in (-68.45813, -61.882698, -66.89176)]),
         ("product", [F32(1e-30), F32(1e30)]),
         ("max", [F32("nan"), F32(1)]),
         ("either", [F32(1e-10), F32(0.3)]),
