@@ -7,12 +7,14 @@ from collections.abc import Sequence
 
 from soac.compiler.commutativity import is_commutative
 from soac.ir.interpreter import Function, Machine, Row, Value, inside
-from soac.ir.nodes import Cast, Index, Lambda, Loop, Put, Reduce, Scan, Soac, Stm
-from soac.ir.types import F16, F32, TRUE, element_of
-from soac.testing.operators import Watch
+from soac.ir.nodes import Apply, Cast, Exp, Folding, Index, Lambda, Loop, Monoid, Put, Reduce, Scan, Soac, Stm
+from soac.ir.types import F16, F32, TRUE, Atom, element_of
+from soac.testing.operators import Scrutiny, Watch
 
 FUEL = 400_000
 """How many statements one input may take. It keeps a check short, even if the input makes a loop endless."""
+
+_ASSOCIATIVE = {"add", "multiply", "maximum", "minimum", "fmax", "fmin"}
 
 
 class TooMuchWork(Exception):
@@ -114,3 +116,26 @@ class Watched(Metered):
         if neutral:
             self._see(stm, combine, neutral, [[[x[i] for x in dest], *run] for i, run in by_bin(dest, rows).items()])
         return super().update(stm, combine, neutral, dest, rows)
+
+
+class Scrutinised(Watched):
+    """Tests the operators on floats at length, unless they are associative by their form."""
+
+    def __init__(self, scrutiny: Scrutiny) -> None:
+        super().__init__(scrutiny)
+        self._fuel *= 8
+
+    def _see(self, stm: Stm, combine: Function, neutral: Row, runs: Sequence[Sequence[Row]]) -> None:
+        if isinstance(stm.exp, Folding) and is_suspect(stm.exp.op):
+            super()._see(stm, combine, neutral, runs)
+
+
+def is_suspect(op: Monoid) -> bool:
+    """Whether it works on floats, and is more than a sum, a product or an extreme of each field."""
+    params, body = op.combine.params, op.combine.body
+    exps: dict[Atom, Exp] = {stm.targets[0]: stm.exp for stm in body.stms if stm.targets}
+    fields = zip(body.results, params, params[len(op.neutral) :], strict=False)
+    return any(element_of(x).kind in "fc" for x in op.neutral) and not all(
+        isinstance(exp := exps.get(result), Apply) and exp.op in _ASSOCIATIVE and set(exp.args) == {left, right}
+        for result, left, right in fields
+    )

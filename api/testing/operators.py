@@ -8,6 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from types import FrameType
+from typing import TypeAlias
 
 import numpy as np
 
@@ -15,9 +16,12 @@ from soac.combinators.backend import Fields, Give, Operator, Value
 from soac.combinators.loops import Loops, combined, neutral_of
 from soac.ir.errors import Location, explain
 from soac.ir.ops import Values
-from soac.testing.laws import Combine, Law, OutOfRange, witness
+from soac.testing.closeness import distance
+from soac.testing.laws import OPERATOR_ERRORS, Combine, Law, OutOfRange, witness
 from soac.testing.pasting import shown
 from soac.tracing.locations import location_in
+
+Cases: TypeAlias = Iterator[tuple[Law, Sequence[Fields]]]
 
 _SAMPLES = 10
 _LONGEST_PART = 200
@@ -46,16 +50,17 @@ class Watch:
         self._busy = True
         try:
             for run in filter(None, runs):
-                self._runs[where] += 1
-                count = self._runs[where]
-                if count <= _SAMPLES or count.bit_count() == 1:  # Of a nest's many runs, ever fewer are tried.
-                    self._try(where, combine, neutral, _cases(combine, commutative, run))
+                self._try(where, combine, neutral, self._cases(where, combine, commutative, run))
         finally:
             self._busy = False
 
-    def _try(
-        self, where: Location | None, combine: Combine, neutral: Fields, cases: Iterable[tuple[Law, Sequence[Fields]]]
-    ) -> None:
+    def _cases(self, where: Location | None, combine: Combine, commutative: bool, run: Sequence[Fields]) -> Cases:
+        self._runs[where] += 1
+        count = self._runs[where]
+        if count <= _SAMPLES or count.bit_count() == 1:  # Of a nest's many runs, ever fewer are tried.
+            yield from _sample(combine, commutative, run)
+
+    def _try(self, where: Location | None, combine: Combine, neutral: Fields, cases: Cases) -> None:
         self.checked.add(where)
         for law, operands in cases:
             with suppress(OutOfRange):
@@ -63,11 +68,21 @@ class Watch:
                     self.broken = f"{explain(law.denial, where)}\n{found.describe(neutral, _shown)}"
 
 
+class Scrutiny(Watch):
+    """Looks through all of every run for the place where grouping matters most."""
+
+    def _cases(self, where: Location | None, combine: Combine, commutative: bool, run: Sequence[Fields]) -> Cases:
+        if len(run) > 2 and not self.broken:
+            yield from _widest_steps(combine, run)
+            if commutative:
+                yield from _widest_steps(combine, [run[i] for i in np.argsort([item[0] for item in run])])
+
+
 def _shown(fields: Fields) -> str:
     return shown(fields[0] if len(fields) == 1 else tuple(fields))
 
 
-def _cases(combine: Combine, commutative: bool, run: Sequence[Fields]) -> Iterator[tuple[Law, Sequence[Fields]]]:
+def _sample(combine: Combine, commutative: bool, run: Sequence[Fields]) -> Cases:
     """Neighbours, and the totals of neighbouring parts."""
     n, rng = len(run), random.Random(0)
 
@@ -77,12 +92,26 @@ def _cases(combine: Combine, commutative: bool, run: Sequence[Fields]) -> Iterat
     triples = [run[i : i + 3] for i in some(range(n - 2))]
     for part in sorted({min(n // 3, size) for size in (2, 12, _LONGEST_PART)} - {0, 1}):
         start = rng.randrange(n - 3 * part + 1)
-        with suppress(ArithmeticError, AssertionError, LookupError, ValueError):
+        with suppress(*OPERATOR_ERRORS):
             triples.append([functools.reduce(combine, run[start + k * part :][:part]) for k in range(3)])
     yield from ((Law.ASSOCIATIVE, triple) for triple in triples)
     yield from ((Law.NEUTRAL, [x]) for x in [*(run[i] for i in some(range(n))), *(x[0] for x in triples[_SAMPLES:])])
     if commutative:
         yield from ((Law.COMMUTATIVE, run[i : i + 2]) for i in some(range(n - 1)))
+
+
+def _widest_steps(combine: Combine, run: Sequence[Fields]) -> Cases:
+    """Cut the run in two at each place in turn. Moving the cut past one element is one use of associativity.
+
+    Those steps lead from the right fold to the left fold. Each field gives the one that moves it most.
+    """
+    with suppress(*OPERATOR_ERRORS):
+        heads = list(itertools.accumulate(run[:-1], combine))
+        tails = list(itertools.accumulate(run[:0:-1], lambda tail, item: combine(item, tail)))[::-1]
+        for totals in map(np.array, zip(*map(combine, heads, tails), strict=True)):
+            before, after = totals[:-1], totals[1:]
+            k = int(np.where(np.isfinite(before) & np.isfinite(after), distance(before, after), 0).argmax())
+            yield Law.ASSOCIATIVE, [heads[k], run[k + 1], tails[k + 1]]
 
 
 class WatchedLoops(Loops):

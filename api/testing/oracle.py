@@ -1,7 +1,8 @@
 """What a function must give for one input, and which departures from that the documented meaning allows.
 
 The `python` device says what is right, and is met exactly if it can be. Only where a device differs is the traced
-program run again in other ways that are allowed. The difference passes if those move the same cell as far.
+program run again in other ways that are allowed. The difference passes if those move the same cell as far, and no
+broken law is the reason why they do.
 """
 
 import functools
@@ -20,14 +21,14 @@ from soac.executable import Executable
 from soac.introspection import recipe_of, remade
 from soac.ir.errors import SoacError
 from soac.ir.interpreter import Machine
-from soac.ir.nodes import Apply, Assert, Exp, If, Loop, Program
+from soac.ir.nodes import Apply, Assert, Exp, Folding, If, Loop, Program
 from soac.ir.ops import Values
 from soac.ir.traverse import walk
 from soac.launchers import interpreted
 from soac.lowered import Lowered
 from soac.testing.closeness import distance, is_float
-from soac.testing.machines import Metered, TooMuchWork, Undefined, Watched
-from soac.testing.operators import Watch, WatchedLoops, is_from
+from soac.testing.machines import Metered, Scrutinised, TooMuchWork, Undefined, Watched, is_suspect
+from soac.testing.operators import Scrutiny, Watch, WatchedLoops, is_from
 from soac.testing.outcomes import Outcome, difference, error_class
 from soac.testing.rounding import Perturbed, may_vary
 
@@ -123,10 +124,18 @@ class Oracle:
     def _beyond_rounding(self, got: Outcome, want: Outcome, sources: tuple[str, str]) -> str | None:
         while found := difference(got, want, sources, self._allowance(got, want)):
             if self._is_open and not _is_foreign(got):
-                return None
+                return self._broken_law
             if not next(self._trials, False):
                 break
-        return found
+        return found or self._broken_law
+
+    @functools.cached_property
+    def _broken_law(self) -> str | None:
+        """Regrouping moves the result of an operator that is not associative, which must not earn it any slack."""
+        scrutiny = Scrutiny()
+        if any(isinstance(x, Folding) and is_suspect(x.op) for x in self._replay.exps):
+            self._call(self._replay.by(Scrutinised(scrutiny)))
+        return scrutiny.broken
 
     def _allowance(self, got: Outcome, want: Outcome) -> dict[str, Values]:
         """The slack, and any amount where a value that is not a normal number proves nothing.

@@ -1,15 +1,20 @@
 """Values as Python's text: short for reading, and whole for a test that can be pasted."""
 
 import ast
+import builtins
 import dis
 import functools
+import itertools
 import keyword
 import math
 import sys
+from collections import namedtuple
+from collections.abc import Container, Mapping
 from pathlib import Path
 from types import FunctionType, ModuleType
 
 import numpy as np
+from hypothesis import strategies
 
 from soac import trees
 from soac.decorator import Jitted
@@ -21,6 +26,7 @@ from soac.tracing.source import definition_of, nested_code
 HEADING = "A test to paste:"
 
 _LONGEST_PERIOD = 16
+_NAME_FIELDS: dict[type, str] = {ast.Name: "id", ast.arg: "arg", ast.FunctionDef: "name"}
 
 
 def shown(tree: object) -> str:
@@ -42,7 +48,8 @@ class Paste:
             ["import numpy as np", "import soac.testing", "from hypothesis import strategies as st"]
         )
         self._definitions: list[str] = []
-        self._names: dict[str, object] = {"np": np, "soac": sys.modules["soac"]}
+        self._names = vars(builtins) | {"np": np, "soac": sys.modules["soac"], "st": strategies, "args": object()}
+        self._copies: dict[FunctionType, str] = {}
 
     def test(self, name: str, *lines: str) -> str:
         """The last line is a call of something in `soac.testing`."""
@@ -76,10 +83,19 @@ class Paste:
             return f'soac.ir.parse(r"""\n{x}""")'
         return self._imported(x) or self._defined(x, hint)
 
+    def _claim(self, name: str, x: object, taken: Container[str] = ()) -> str:
+        """All that is pasted shares one scope, so a name that means something else there gets a number."""
+        numbered = (other for k in itertools.count(2) if (other := f"{name}_{k}") not in taken)
+        return next(other for other in itertools.chain([name], numbered) if self._names.setdefault(other, x) is x)
+
+    def _import(self, words: str, name: str, x: object) -> str:
+        alias = self._claim(name.rpartition(".")[2], x)
+        self._imports[f"{words} {name}" + f" as {alias}" * (alias != name)] = None
+        return alias
+
     def _imported(self, x: object) -> str | None:
         if isinstance(x, ModuleType):
-            self._imports[f"import {x.__name__}"] = None
-            return x.__name__
+            return self._import("import", x.__name__, x)
         home = getattr(x, "__module__", None) or ("numpy" if isinstance(x, np.ufunc) else "")
         module = sys.modules.get("operator" if home == "_operator" else home)
         if not module or not (name := next((k for k, y in vars(module).items() if y is x and k.isidentifier()), None)):
@@ -88,8 +104,7 @@ class Paste:
             return "np." * (module is np) + name
         if (path := _import_path(module)) is None:
             return None
-        self._imports[f"from {path} import {name}"] = None
-        return name
+        return self._import(f"from {path} import", name, x)
 
     def _defined(self, x: object, hint: str) -> str:
         if isinstance(x, Jitted):
@@ -100,44 +115,63 @@ class Paste:
             words = [*map(self.spell, (x.func, *x.args)), *(f"{k}={self.spell(y)}" for k, y in x.keywords.items())]
             return f"{self.spell(functools)}.partial({', '.join(words)})"
         if isinstance(x, type) and (fields := getattr(x, "_fields", None)):
-            self._imports["from collections import namedtuple"] = None
-            return f"namedtuple({x.__name__!r}, {list(fields)})"
+            return f"{self.spell(namedtuple)}({x.__name__!r}, {list(fields)})"
         if isinstance(x, FunctionType) and (tree := definition_of(x.__code__)):
             return self._copied(x, tree)
-        self._definitions.append(f"# Define `{hint}` here: {x!r}")
-        return hint
+        name = self._claim(hint, x)
+        self._definitions.append(f"# Define `{name}` here: {x!r}")
+        return name
 
     def _copied(self, function: FunctionType, tree: ast.FunctionDef | ast.Lambda) -> str:
         """The function's own text, after all that it reads from outside."""
-        code, known = function.__code__, self._names.get(function.__code__.co_name) is function
-        if known:
-            return code.co_name
-        self._names[code.co_name] = function
-        steps = (step for inner in nested_code(code) for step in dis.get_instructions(inner))
-        read = [x.argval for x in steps if x.opname == "LOAD_GLOBAL" and x.argval.isidentifier()]
-        outside = {name: function.__globals__[name] for name in read if name in function.__globals__}
-        outside |= zip(code.co_freevars, (cell.cell_contents for cell in function.__closure__ or ()), strict=True)
-        for name, value in outside.items():
-            if (name not in self._names or self._names[name] is not value) and (
-                text := self.spell(value, name)
-            ) != name:
-                self._definitions.append(f"{name} = {text}")
-            self._names[name] = value
+        if function in self._copies:
+            return self._copies[function]
+        if isinstance(tree, ast.FunctionDef):
+            tree.name = self._copies[function] = self._claim(tree.name, function)
+            tree.decorator_list, tree.returns = [], None
+        taken = {getattr(node, field) for node, field in _named(tree)}
+        _rename(tree, {name: self._bound(name, value, taken) for name, value in _read_by(function).items()})
         args, named = tree.args, function.__kwdefaults__ or {}
         args.defaults = list(map(self._parsed, function.__defaults__ or ()))
         args.kw_defaults = [self._parsed(named[x.arg]) if x.arg in named else None for x in args.kwonlyargs]
         if isinstance(tree, ast.Lambda):
-            del self._names[code.co_name]
             return ast.unparse(tree)
-        tree.decorator_list, tree.returns = [], None
         for node in ast.walk(tree):
             if isinstance(node, ast.arg):
                 node.annotation = None
         self._definitions.append(ast.unparse(tree))
         return tree.name
 
+    def _bound(self, name: str, x: object, taken: Container[str]) -> str:
+        """The name that a value has in the test, once that defines it."""
+        known = len(self._names)
+        name = self._claim(name, x, taken)
+        if len(self._names) > known and (text := self.spell(x, name)) != name:
+            self._definitions.append(f"{name} = {text}")
+        return name
+
     def _parsed(self, x: object) -> ast.expr:
         return ast.parse(self.spell(x), mode="eval").body
+
+
+def _read_by(function: FunctionType) -> dict[str, object]:
+    """Its globals and free variables."""
+    code, cells = function.__code__, function.__closure__ or ()
+    steps = (step for inner in nested_code(code) for step in dis.get_instructions(inner))
+    read = [x.argval for x in steps if x.opname == "LOAD_GLOBAL" and x.argval.isidentifier()]
+    outside = {name: function.__globals__[name] for name in read if name in function.__globals__}
+    return outside | dict(zip(code.co_freevars, (cell.cell_contents for cell in cells), strict=True))
+
+
+def _named(tree: ast.AST) -> list[tuple[ast.AST, str]]:
+    """The nodes below this one that bind or read a variable, each with the field that holds its name."""
+    return [(node, field) for node in ast.walk(tree) if node is not tree and (field := _NAME_FIELDS.get(type(node)))]
+
+
+def _rename(tree: ast.AST, names: Mapping[str, str]) -> None:
+    """An inner variable that hides one of the names is renamed with it, and so still hides it."""
+    for node, field in _named(tree):
+        setattr(node, field, names.get(old := getattr(node, field), old))
 
 
 def _import_path(module: ModuleType) -> str | None:

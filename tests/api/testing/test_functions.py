@@ -1,4 +1,5 @@
 import operator
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -171,6 +172,47 @@ def test_a_broken_law_names_its_line(name):
         check(LAWLESS[name], on(X), devices="interp")
 
 
+def capped(a, b):
+    return np.minimum(a + b, 1000)
+
+
+SELDOM_LAWLESS = {
+    "reduce": lambda x: soac.reduce(capped, 0, x),
+    "a test of the result": lambda x: soac.reduce(capped, 0, x) > 0,
+    "scan": lambda x: soac.scan(lambda a, b: np.clip(a + b, -1000, 1000), 0, x),
+    "hist": lambda x: soac.hist(capped, 0, 2, (x > -99) * 1, x),
+}
+
+
+@pytest.mark.parametrize("name", SELDOM_LAWLESS)
+def test_an_operator_that_is_not_associative_earns_no_slack(name):
+    function, plain = (soac.jit(SELDOM_LAWLESS[name], device=device) for device in ("vgpu", "python"))
+    walks = (np.random.default_rng(seed).integers(-128, 128, 900).astype(np.float32) for seed in range(99))
+    wrong = (x for x in walks if np.any(function(x) != plain(x)))
+    for _ in range(3):
+        with pytest.raises(AssertionError, match="not associative"):
+            check(function, on(next(wrong)))
+
+
+def merge_moments(a, b):
+    count, step = a[0] + b[0], b[1] - a[1]
+    share = b[0] / np.maximum(count, 1)
+    return count, a[1] + step * share, a[2] + b[2] + step * step * a[0] * share
+
+
+ROUNDING = {
+    "moments": lambda x: soac.reduce(merge_moments, (0, 0, 0), (x * 0 + 1, x, x * 0)),
+    "affine": lambda x: soac.scan(lambda f, g: (f[0] * g[0], f[1] * g[0] + g[1]), (1, 0), (np.cos(x), x)),
+    "logaddexp": lambda x: soac.reduce(np.logaddexp, -np.inf, x),
+}
+
+
+@pytest.mark.parametrize("name", ROUNDING)
+@pytest.mark.parametrize("x", [NOISE, CANCELLING], ids=["noise", "cancelling"])
+def test_an_operator_that_only_rounds_keeps_its_slack(name, x):
+    assert check(ROUNDING[name], on(x), devices="cpu").compared == 1
+
+
 def test_laws_need_hold_only_for_values_that_meet():
     def f(x):
         return soac.reduce(max, 0, abs(x)), soac.hist(lambda a, b: a if a else b, 0, 9, abs(x), abs(x))
@@ -200,6 +242,50 @@ def test_a_failure_shows_the_smallest_input_and_a_test_that_fails(pasted):
         check(f, "i32[n]", devices="interp")
     with pytest.raises(AssertionError, match="not neutral"):
         pasted(failure.value)()
+
+
+def scaled(args):
+    def f(x):
+        return (lambda args=args: x * args)()
+
+    return f
+
+
+def wrapped(op):
+    def wrapper(a, b):
+        return op(a, b)
+
+    return wrapper
+
+
+def folding(sum):
+    return lambda x: soac.reduce(sum, 0, x)
+
+
+CLASHES = {
+    "two closures of one function": (scaled(2), scaled(3)),
+    "a wrapper of a wrapper": (folding(wrapped(wrapped(operator.sub))), None),
+    "a lambda in a lambda": (folding(lambda a, b: a - b), None),
+    "a variable named as a builtin": (folding(operator.mul), lambda x: sum(x)),
+    "an import named as a variable": (
+        folding(lambda a, b: operator.sub(a, b)),
+        (lambda operator: lambda x: operator)(1),
+    ),
+}
+
+
+@pytest.mark.parametrize("name", CLASHES)
+def test_a_pasted_test_keeps_apart_what_shares_a_name(name, pasted):
+    function, reference = CLASHES[name]
+    with pytest.raises(AssertionError) as first:
+        check(function, on(X), devices="interp", reference=reference)
+    with pytest.raises(AssertionError) as second:
+        pasted(first.value)()
+    assert values_in(second.value) == values_in(first.value) != []
+
+
+def values_in(failure):
+    return re.findall(r"(?m)^    (?:.* = |interp:|reference:).*", str(failure).partition("The smallest")[0])
 
 
 def test_a_pasted_test_keeps_the_reference_and_every_bit(pasted):
