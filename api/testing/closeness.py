@@ -41,4 +41,4 @@ def nudged(x: Value, steps: Value) -> Value:
     """Floats moved by some ulp of their magnitudes. Zero and what is not finite stay."""
     if x.ndim:
         return np.array(list(map(nudged, x, steps)), x.dtype).reshape(x.shape)
-    return x + ulp(x) * float(steps) * _grain(x.dtype)[2] if 0 < abs(x) < math.inf else x
+    return x + ulp(x) * int(steps) * _grain(x.dtype)[2] if 0 < abs(x) < math.inf else x

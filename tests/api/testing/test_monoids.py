@@ -74,6 +74,7 @@ def test_an_honest_operator_passes(name):
         ("sum", [F32(1e30), F32(-1e30), F32(1)]),
         ("sum", [F32(3e38), F32(-3e38)]),
         ("compensated", [(F32(x), F32(0)) for x in (-68.45813, -61.882698, -66.89176)]),
+        ("compensated", [(F32(x), F32(0)) for x in (129, 0.001)]),
         ("product", [F32(1e-30), F32(1e30)]),
         ("max", [F32("nan"), F32(1)]),
         ("either", [F32(1e-10), F32(0.3)]),
