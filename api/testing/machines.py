@@ -123,7 +123,7 @@ class Scrutinised(Watched):
 
     def __init__(self, scrutiny: Scrutiny) -> None:
         super().__init__(scrutiny)
-        self._fuel *= 8
+        self._fuel *= 8  # The run itself, and three passes over each of two orders.
 
     def _see(self, stm: Stm, combine: Function, neutral: Row, runs: Sequence[Sequence[Row]]) -> None:
         if isinstance(stm.exp, Folding) and is_suspect(stm.exp.op):

@@ -7,6 +7,7 @@ import functools
 import itertools
 import keyword
 import math
+import re
 import sys
 from collections import namedtuple
 from collections.abc import Container, Mapping
@@ -21,12 +22,11 @@ from soac.decorator import Jitted
 from soac.introspection import recipe_of
 from soac.ir.nodes import Program
 from soac.ir.ops import Values
-from soac.tracing.source import definition_of, nested_code
+from soac.tracing.source import Definition, definition_of, nested_code
 
 HEADING = "A test to paste:"
 
 _LONGEST_PERIOD = 16
-_NAME_FIELDS: dict[type, str] = {ast.Name: "id", ast.arg: "arg", ast.FunctionDef: "name"}
 
 
 def shown(tree: object) -> str:
@@ -48,17 +48,16 @@ class Paste:
             ["import numpy as np", "import soac.testing", "from hypothesis import strategies as st"]
         )
         self._definitions: list[str] = []
+        self._assignments: list[str] = []
+        """They follow the definitions, since a function may read a value that is made from it."""
         self._names = vars(builtins) | {"np": np, "soac": sys.modules["soac"], "st": strategies, "args": object()}
-        self._copies: dict[FunctionType, str] = {}
+        self._copies: dict[FunctionType | type, str] = {}
 
     def test(self, name: str, *lines: str) -> str:
         """The last line is a call of something in `soac.testing`."""
         body = "".join(f"\n    {line}" for line in (*lines[:-1], f"soac.testing.{lines[-1]}"))
-        parts = [
-            "\n".join(self._imports),
-            *self._definitions,
-            f"def test_{name if name.isidentifier() else 'f'}():{body}",
-        ]
+        title = self._claim(f"test_{name if name.isidentifier() else 'f'}", self)
+        parts = ["\n".join(self._imports), *self._definitions, *self._assignments, f"def {title}():{body}"]
         return f"{HEADING}\n\n" + "\n\n".join(parts)
 
     def spell(self, x: object, hint: str = "f") -> str:
@@ -75,7 +74,7 @@ class Paste:
             return f"np.{x.dtype.name}({_number(x)})"
         if isinstance(x, float | complex):
             return _number(x)
-        if x is None or isinstance(x, int | str | bytes):
+        if x is None or isinstance(x, int | str | bytes | range | slice):
             return repr(x)
         if isinstance(x, np.dtype):
             return f"np.dtype({x.name!r})"
@@ -115,7 +114,10 @@ class Paste:
             words = [*map(self.spell, (x.func, *x.args)), *(f"{k}={self.spell(y)}" for k, y in x.keywords.items())]
             return f"{self.spell(functools)}.partial({', '.join(words)})"
         if isinstance(x, type) and (fields := getattr(x, "_fields", None)):
-            return f"{self.spell(namedtuple)}({x.__name__!r}, {list(fields)})"
+            if x not in self._copies:
+                name = self._copies[x] = self._claim(x.__name__, x)
+                self._definitions.append(f"{name} = {self.spell(namedtuple)}({x.__name__!r}, {list(fields)})")
+            return self._copies[x]
         if isinstance(x, FunctionType) and (tree := definition_of(x.__code__)):
             return self._copied(x, tree)
         name = self._claim(hint, x)
@@ -123,14 +125,14 @@ class Paste:
         return name
 
     def _copied(self, function: FunctionType, tree: ast.FunctionDef | ast.Lambda) -> str:
-        """The function's own text, after all that it reads from outside."""
+        """The function's own text, with all that it reads from outside."""
         if function in self._copies:
             return self._copies[function]
         if isinstance(tree, ast.FunctionDef):
             tree.name = self._copies[function] = self._claim(tree.name, function)
             tree.decorator_list, tree.returns = [], None
-        taken = {getattr(node, field) for node, field in _named(tree)}
-        _rename(tree, {name: self._bound(name, value, taken) for name, value in _read_by(function).items()})
+        taken = set(re.findall(r"\w+", ast.unparse(tree)))
+        _rename_in(tree, {name: self._bound(name, value, taken) for name, value in _read_by(function).items()})
         args, named = tree.args, function.__kwdefaults__ or {}
         args.defaults = list(map(self._parsed, function.__defaults__ or ()))
         args.kw_defaults = [self._parsed(named[x.arg]) if x.arg in named else None for x in args.kwonlyargs]
@@ -147,7 +149,7 @@ class Paste:
         known = len(self._names)
         name = self._claim(name, x, taken)
         if len(self._names) > known and (text := self.spell(x, name)) != name:
-            self._definitions.append(f"{name} = {text}")
+            self._assignments.append(f"{name} = {text}")
         return name
 
     def _parsed(self, x: object) -> ast.expr:
@@ -163,15 +165,18 @@ def _read_by(function: FunctionType) -> dict[str, object]:
     return outside | dict(zip(code.co_freevars, (cell.cell_contents for cell in cells), strict=True))
 
 
-def _named(tree: ast.AST) -> list[tuple[ast.AST, str]]:
-    """The nodes below this one that bind or read a variable, each with the field that holds its name."""
-    return [(node, field) for node in ast.walk(tree) if node is not tree and (field := _NAME_FIELDS.get(type(node)))]
-
-
-def _rename(tree: ast.AST, names: Mapping[str, str]) -> None:
-    """An inner variable that hides one of the names is renamed with it, and so still hides it."""
-    for node, field in _named(tree):
-        setattr(node, field, names.get(old := getattr(node, field), old))
+def _rename_in(node: ast.AST, names: Mapping[str, str]) -> None:
+    """A local variable that hides one of the names is renamed too. A parameter stays, since a call may name it."""
+    inner = names
+    if isinstance(node, Definition):
+        parameters = {x.arg for x in ast.iter_child_nodes(node.args) if isinstance(x, ast.arg)}
+        inner = {old: new for old, new in names.items() if old not in parameters}
+    for child in ast.iter_child_nodes(node):
+        if isinstance(child, ast.Name):
+            child.id = inner.get(child.id, child.id)
+        elif isinstance(child, ast.FunctionDef):
+            child.name = inner.get(child.name, child.name)
+        _rename_in(child, names if isinstance(child, ast.arguments) else inner)
 
 
 def _import_path(module: ModuleType) -> str | None:

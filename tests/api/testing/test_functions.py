@@ -1,5 +1,6 @@
 import operator
 import re
+from collections import namedtuple
 from dataclasses import replace
 
 import numpy as np
@@ -262,7 +263,31 @@ def folding(sum):
     return lambda x: soac.reduce(sum, 0, x)
 
 
+def limited(max):
+    def f(x):
+        def clip(x, max):
+            return np.minimum(x, max)
+
+        return clip(x, max=max)
+
+    return f
+
+
+@soac.jit
+def halves(x):
+    return x if x.ndim == 1 else halves(x[0])
+
+
+def paired():
+    Pair = namedtuple("Pair", "scale shift")
+    pair = Pair(2, 1)
+    return lambda x: x * pair.scale if isinstance(pair, Pair) else x
+
+
 CLASHES = {
+    "a keyword named as a variable": (limited(2), limited(3)),
+    "a function and its decorated self": (halves, operator.neg),
+    "a class and its instance": (paired(), operator.pos),
     "two closures of one function": (scaled(2), scaled(3)),
     "a wrapper of a wrapper": (folding(wrapped(wrapped(operator.sub))), None),
     "a lambda in a lambda": (folding(lambda a, b: a - b), None),
