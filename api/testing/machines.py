@@ -6,9 +6,10 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from soac.compiler.commutativity import is_commutative
+from soac.compiler.patterns import definitions
 from soac.ir.interpreter import Function, Machine, Row, Value, inside
-from soac.ir.nodes import Apply, Cast, Exp, Folding, Index, Lambda, Loop, Monoid, Put, Reduce, Scan, Soac, Stm
-from soac.ir.types import F16, F32, TRUE, Atom, element_of
+from soac.ir.nodes import Cast, Exp, Folding, Index, Lambda, Loop, Put, Reduce, Scan, Soac, Stm
+from soac.ir.types import F16, F32, TRUE, element_of
 from soac.testing.operators import Scrutiny, Watch
 
 FUEL = 400_000
@@ -126,16 +127,14 @@ class Scrutinised(Watched):
         self._fuel *= 8  # The run itself, and three passes over each of two orders.
 
     def _see(self, stm: Stm, combine: Function, neutral: Row, runs: Sequence[Sequence[Row]]) -> None:
-        if isinstance(stm.exp, Folding) and is_suspect(stm.exp.op):
+        if is_suspect(stm.exp):
             super()._see(stm, combine, neutral, runs)
 
 
-def is_suspect(op: Monoid) -> bool:
-    """Whether it works on floats, and is more than a sum, a product or an extreme of each field."""
-    params, body = op.combine.params, op.combine.body
-    exps: dict[Atom, Exp] = {stm.targets[0]: stm.exp for stm in body.stms if stm.targets}
-    fields = zip(body.results, params, params[len(op.neutral) :], strict=False)
-    return any(element_of(x).kind in "fc" for x in op.neutral) and not all(
-        isinstance(exp := exps.get(result), Apply) and exp.op in _ASSOCIATIVE and set(exp.args) == {left, right}
-        for result, left, right in fields
-    )
+def is_suspect(exp: Exp) -> bool:
+    """Whether it folds floats, with more than a sum, a product or an extreme of each field."""
+    if not isinstance(exp, Folding) or not any(element_of(x).kind in "fc" for x in exp.op.neutral):
+        return False
+    params, body, width = exp.op.combine.params, exp.op.combine.body, len(exp.op.neutral)
+    steps = map(definitions(body.stms).get, body.results)
+    return not all(x and x.op in _ASSOCIATIVE and {*x.args} == {*params[k::width]} for k, x in enumerate(steps))

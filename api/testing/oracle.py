@@ -21,7 +21,7 @@ from soac.executable import Executable
 from soac.introspection import recipe_of, remade
 from soac.ir.errors import SoacError
 from soac.ir.interpreter import Machine
-from soac.ir.nodes import Apply, Assert, Exp, Folding, If, Loop, Program
+from soac.ir.nodes import Apply, Assert, Exp, If, Loop, Program
 from soac.ir.ops import Values
 from soac.ir.traverse import walk
 from soac.launchers import interpreted
@@ -133,7 +133,7 @@ class Oracle:
     def _broken_law(self) -> str | None:
         """Regrouping moves the result of an operator that is not associative, which must not earn it any slack."""
         scrutiny = Scrutiny()
-        if any(isinstance(x, Folding) and is_suspect(x.op) for x in self._replay.exps):
+        if any(map(is_suspect, self._replay.exps)):
             self._call(self._replay.by(Scrutinised(scrutiny)))
         return scrutiny.broken
 
